@@ -1,0 +1,55 @@
+"""Nested parameter values, and their flat form with dotted names."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+Params = dict[str, Any]
+
+
+def flatten(params: Mapping[str, Any], prefix: str = "") -> Params:
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`. Lists and empty mappings stay values."""
+    flat: Params = {}
+    for key, value in params.items():
+        if isinstance(value, Mapping) and value:
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def with_value(params: Mapping[str, Any], name: str, value: Any) -> Params:
+    """A copy of `params` with the dotted `name` set."""
+    key, _, rest = name.partition(".")
+    if not rest:
+        return {**params, key: value}
+    inner = params.get(key)
+    return {**params, key: with_value(inner if isinstance(inner, Mapping) else {}, rest, value)}
+
+
+def merged(params: Mapping[str, Any], changes: Mapping[str, Any]) -> Params:
+    """A copy of `params` with `changes`, which may be nested or dotted."""
+    result = dict(params)
+    for name, value in flatten(changes).items():
+        result = with_value(result, name, value)
+    return result
+
+
+def lookup(params: Mapping[str, Any], name: str) -> Any:
+    """The value under a dotted name. Raises KeyError if there is none."""
+    value: Any = params
+    for key in name.split("."):
+        if not isinstance(value, Mapping):
+            raise KeyError(name)
+        value = value[key]
+    return value
+
+
+def identity(value: Any) -> str:
+    """Text that is equal for equal values, and tells `1` from `true`."""
+    return json.dumps(value, sort_keys=True)
+
+
+def as_text(value: Any) -> str:
+    """A value as one would type it: words bare, all else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""What to search: the spec, read and validated once."""

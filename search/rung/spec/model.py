@@ -1,0 +1,257 @@
+"""The spec as a typed value. Whatever holds a `Spec` may rely on it being valid."""
+
+import math
+import re
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rung.errors import did_you_mean
+from rung.params import Params, flatten, identity, lookup, merged
+from rung.spec.goal import Constraint, Goal, Metric, Section
+from rung.spec.grammar import MAX_CELLS, FieldError, parse_space
+from rung.spec.space import Choice, Space
+
+BASELINE = "baseline"
+BUILT_IN = {
+    "image": "rung_trainables.image:ImageTrainable",
+    "text": "rung_trainables.text:TextTrainable",
+}
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"(\d+(\.\d+)? ?[smhd] ?)+", value):
+        raise ValueError(f"{value!r} is not a duration, such as 90s, 30m or 1h30m")
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    return sum(float(n) * units[unit] for n, unit in re.findall(r"([\d.]+) ?([smhd])", value))
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _early_stopping(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    if value not in ("asha", "none", None):
+        raise ValueError(f"{value!r} is not asha, none, or settings such as {{grace: 2}}")
+    return {} if value == "asha" else None
+
+
+def _words(value: Any) -> Any:
+    return [str(word) for word in value] if isinstance(value, list) else value
+
+
+def _pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groupindex
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    if not groups:
+        raise ValueError(r"has no named group; write one for each metric: (?P<val_loss>\S+)")
+    return text
+
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Duration = Annotated[
+    float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)
+]
+
+
+class Asha(Section):
+    grace: Count = 1
+    """Epochs before the first rung."""
+    reduction: Annotated[int, Field(ge=2)] = 3
+    """One trial in this many passes a rung."""
+    mode: Literal["promote", "stop"] = "promote"
+    """Pause trials at a rung and promote the best, or stop the weak ones for good."""
+
+
+class Resources(Section):
+    cpu: Annotated[float, Field(ge=0.01)] = 1
+    """Cores for each trial."""
+    gpu: Annotated[float, Field(ge=0)] | None = None
+    """GPUs for each trial: a fraction or a whole number. Default: packed, if there are any."""
+
+    @model_validator(mode="after")
+    def _whole_above_one(self) -> Self:
+        if self.gpu and self.gpu > 1 and self.gpu % 1:
+            raise ValueError(f"gpu {self.gpu} is neither a fraction of one card nor whole cards")
+        return self
+
+
+class Script(Section):
+    arguments: Literal["equals", "argparse", "hydra"] = "equals"
+    """`--name=value`; `--name value` with booleans as bare flags; or `name=value`."""
+    pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    """A regular expression with a named group for each metric on a printed line."""
+
+
+class Spec(Section):
+    """A hyperparameter search."""
+
+    name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=200)] = "search"
+    """The MLflow experiment. Default: the file's stem."""
+    trainable: str | None = None
+    """`image`, `text`, `file.py:Name` or `package.module:Name`."""
+    command: Annotated[list[str], Field(min_length=1), BeforeValidator(_words)] | None = None
+    """A script to run in place of a trainable, such as [python, train.py]."""
+    script: Script = Script()
+    """How `command` takes parameters and prints metrics."""
+    method: Literal["grid", "random", "bayes"] = "bayes"
+    """Default: bayes, or grid if there are variants or nothing to search."""
+    metric: Annotated[
+        list[Metric],
+        Field(min_length=1),
+        BeforeValidator(_listed, json_schema_input_type=Metric | list[Metric]),
+    ]
+    """The objective, or a list of objectives."""
+    constraints: Annotated[
+        list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str])
+    ] = []
+    """Bounds on reported metrics, such as `latency_ms <= 5`."""
+    trials: Count | None = None
+    """How many configs to try. Default: every cell of a grid, otherwise 32."""
+    epochs: Count = 27
+    """The most that one trial trains."""
+    early_stopping: Annotated[
+        Asha | None,
+        BeforeValidator(_early_stopping, json_schema_input_type=Literal["asha", "none"] | Asha),
+    ] = None
+    """Default: asha for random and bayes, none for a grid or with repeats."""
+    patience: Count | None = None
+    """End a trial after this many epochs without a better score."""
+    plateau: Count | None = None
+    """Propose no more once this many trials in a row have brought no better score."""
+    repeats: Annotated[int, Field(ge=1, le=1000)] = 1
+    """Train each config on this many seeds, and rank by the mean."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    concurrency: Count | None = None
+    """Trials at a time. Default: what the cluster holds."""
+    resources: Resources = Resources()
+    timeout: Duration | None = None
+    """Bounds the search, such as 2h."""
+    trial_timeout: Duration | None = None
+    """Bounds one trial's training time."""
+    retries: Annotated[int, Field(ge=0)] = 2
+    """Tries after a lost worker. An exception in your code is not retried."""
+    keep_checkpoints: Annotated[int, Field(ge=1)] | None = None
+    """Keep the checkpoints of only this many leading trials. Default: all."""
+    pip: list[str] = []
+    """Extra packages for the workers."""
+    env: dict[str, str | int | float] = Field(default={}, exclude=True, repr=False)
+    """Environment variables for trials. `${NAME}` copies one of yours. Never recorded."""
+    parameters: dict[str, Any]
+    """Constants, {values: [...]}, {min, max, log, step}, or groups of these."""
+    variants: dict[str, dict[str, Any]] = {}
+    """Named changes to the baseline that `parameters` describes."""
+    start_with: list[dict[str, Any]] = []
+    """Configs to try first."""
+    learn_from: str | None = None
+    """An earlier search, whose results inform this one."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(data.get("parameters"), dict):
+            return data
+        if "method" not in data:
+            is_table = data.get("variants") or not parse_space(data["parameters"]).searched
+            data = {**data, "method": "grid" if is_table else "bayes"}
+        in_full = data["method"] == "grid" or data.get("repeats", 1) != 1
+        return {"early_stopping": "none" if in_full else "asha", **data}
+
+    @cached_property
+    def space(self) -> Space:
+        return parse_space(self.parameters)
+
+    @cached_property
+    def goal(self) -> Goal:
+        return Goal(self.metric, [Constraint.parse(text) for text in self.constraints])
+
+    @cached_property
+    def changes(self) -> dict[str | None, Params]:
+        """Each variant's changes, the baseline first. Without variants: one, named None."""
+        return {BASELINE: {}, **self.variants} if self.variants else {None: {}}
+
+    @cached_property
+    def budget(self) -> int:
+        """The most configs that the search tries. Each takes `repeats` trials."""
+        wanted = self.trials or (MAX_CELLS if self.method == "grid" else 32)
+        return int(min(wanted, self.space.size * len(self.changes)))
+
+    def config(self, params: Params) -> Params:
+        """What the trainable gets for these parameters."""
+        return {"epochs": self.epochs, "seed": self.seed, **params}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_code()
+        self._check_method()
+        self._check_known_configs()
+        for index, text in enumerate(self.constraints):
+            try:
+                Constraint.parse(text)
+            except ValueError as error:
+                raise FieldError(("constraints", index), str(error)) from None
+        for name, least in (("epochs", 1), ("seed", 0)):
+            for path, value in self._extremes(name):
+                if type(value) is not int or not least <= value < 2**31:
+                    raise FieldError(path, f"{value!r} is not a whole number from {least} up")
+        return self
+
+    def _extremes(self, name: str) -> list[tuple[tuple[str, ...], Any]]:
+        found: list[tuple[tuple[str, ...], Any]] = [
+            (("variants", variant, name), changes[name])
+            for variant, changes in self.variants.items()
+            if name in changes
+        ]
+        for p in self.space.parameters:
+            if p.name == name:
+                ends = p.domain.values if isinstance(p.domain, Choice) else [p.domain.low]
+                found += [(("parameters", name), value) for value in ends]
+        return found
+
+    def _check_code(self) -> None:
+        if (self.trainable is None) == (self.command is None):
+            message = "give exactly one of `trainable: file.py:Name` and `command: [python, x.py]`"
+            raise FieldError(("trainable",), message)
+        name = self.trainable
+        if name is not None and name not in BUILT_IN and not re.fullmatch(r".+:\w+", name):
+            message = f"{name!r} is not image, text, file.py:Name or package.module:Name"
+            raise FieldError(("trainable",), message)
+
+    def _check_method(self) -> None:
+        if self.variants and self.method != "grid":
+            raise FieldError(("method",), "variants are compared in a grid; write `method: grid`")
+        if self.repeats > 1 and self.early_stopping:
+            message = "repeats are averaged in full, so write `early_stopping: none`"
+            raise FieldError(("early_stopping",), message)
+        if self.repeats > 1 and self._extremes("seed"):
+            raise FieldError(("repeats",), "varies the seed; remove `seed` from the parameters")
+        cells = self.space.size * len(self.changes)
+        if self.method != "grid":
+            return
+        for p in self.space.searched:
+            if p.domain.size == math.inf:
+                message = "a grid cannot cover a continuous range; add `step`, or list `values`"
+                raise FieldError(("parameters", *p.name.split(".")), message)
+        if cells > MAX_CELLS:
+            message = f"a grid of {cells:,} cells is over the limit of {MAX_CELLS:,}; use bayes"
+            raise FieldError(("method",), message)
+
+    def _check_known_configs(self) -> None:
+        domains = {p.name: p.domain for p in self.space.parameters}
+        for index, known in enumerate(self.start_with):
+            nested = merged({}, known)
+            for given in flatten(nested):
+                name = next((n for n in domains if f"{given}.".startswith(f"{n}.")), None)
+                path = ("start_with", index, given)
+                if name is None:
+                    raise FieldError(path, f"is not a parameter; {did_you_mean(given, domains)}")
+                if domains[name].locate(value := lookup(nested, name)) is None:
+                    message = f"{identity(value)} is outside {domains[name]}; widen the space"
+                    raise FieldError(path, message)
