@@ -1,0 +1,91 @@
+"""The one form that all data takes once it is read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
+
+
+class Part(IntEnum):
+    """The split that the data itself puts a row in."""
+
+    TRAIN = 0
+    VAL = 1
+    TEST = 2
+
+
+_PART_NAMES = {
+    **dict.fromkeys(("train", "training"), Part.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), Part.VAL),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The rows of every split. It is shared between trials, so nothing may change it."""
+
+    inputs: NDArray[Any]
+    labels: Indices
+    parts: Indices
+    classes: tuple[str, ...]
+
+
+def part_named(name: str) -> Part | None:
+    """The split that a name such as `x_test` or `train-00000-of-00005.parquet` mentions last."""
+    words = re.findall(r"[a-z]+", name.lower())
+    return next((_PART_NAMES[word] for word in reversed(words) if word in _PART_NAMES), None)
+
+
+def is_part_name(name: str) -> bool:
+    """Whether the name is that of a split and nothing more."""
+    return name.lower() in _PART_NAMES
+
+
+def number_labels(values: Iterable[object]) -> tuple[Indices, tuple[str, ...]]:
+    """Class numbers and names, in sorted order. `1` and `1.0` are one class, as are `No`, `no`."""
+    written = [str(value) for value in values]
+    tidy = {text: _tidy(text) for text in sorted(set(written))}
+    names = {key: name for key, name in tidy.values()}
+    numbers = {key: number for number, key in enumerate(sorted(names))}
+    labels = np.array([numbers[tidy[text][0]] for text in written], np.int64)
+    return labels, tuple(names[key] for key in numbers)
+
+
+def _tidy(label: str) -> tuple[tuple[bool, int, str], str]:
+    """A label's sort key, which puts numbers first and by value, and its name."""
+    label = label.strip()
+    if match := _WHOLE_NUMBER.fullmatch(label):
+        return (False, int(match[1]), ""), str(int(match[1]))
+    return (True, 0, label.casefold()), label
+
+
+def match_column(columns: Sequence[str], wanted: Sequence[str]) -> str | None:
+    """The column with the first of the wanted names that occurs, whatever its case and spacing."""
+    by_key = {_column_key(column): column for column in reversed(columns)}
+    return next((by_key[key] for key in map(_column_key, wanted) if key in by_key), None)
+
+
+def find_column(columns: Sequence[str], field: str, wanted: Sequence[str], source: object) -> str:
+    """Like `match_column`, but raises an error that names the parameter `field`."""
+    column = match_column(columns, wanted)
+    if column is None:
+        raise ValueError(
+            f"{field}: {source} has no column {' or '.join(map(repr, wanted))}. "
+            f"Set {field} to one of: {', '.join(repr(name[:60]) for name in columns[:50])}."
+        )
+    return column
+
+
+def _column_key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())

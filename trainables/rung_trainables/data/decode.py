@@ -1,0 +1,124 @@
+"""Decodes image files of any size and mode into one array, on several cores."""
+
+from __future__ import annotations
+
+import io
+import multiprocessing
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.format import open_memmap
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]  # height, width
+
+IMAGE_ENDINGS = frozenset(
+    f".{ending}" for ending in "avif bmp gif jfif jpeg jpg pbm pgm png ppm tif tiff webp".split()
+)
+SIZE_SAMPLE = 64  # training images that `usual_size` should be shown
+_LONGEST_SIDE = 224
+_IMAGES_PER_PROCESS = 500
+_MAX_PROCESSES = 16
+
+
+class Encoded(NamedTuple):
+    """An image file, and what to call it in an error."""
+
+    name: str
+    content: Path | bytes
+
+
+def usual_size(sample: Sequence[Encoded]) -> Size:
+    """The median height and width, scaled down if they are those of a full-size photograph."""
+    width, height = np.median([_open(image).size for image in sample], axis=0)
+    scale = min(1, _LONGEST_SIDE / max(height, width))
+    return max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def decode(rounds: Iterable[Sequence[Encoded]], count: int, size: Size, scratch: Path) -> Pixels:
+    """All the images, mapped to a file in `scratch`. One channel if all are grey, else three."""
+    colour = _allocate(scratch / "colour.npy", (count, *size, 3))
+    start = 0
+    for images in rounds:
+        _decode_in_parallel(images, colour[start : start + len(images)])
+        start += len(images)
+    if any((image != image[..., :1]).any() for image in colour):
+        return colour
+    grey = _allocate(scratch / "grey.npy", (count, *size, 1))
+    grey[:] = colour[..., :1]
+    (scratch / "colour.npy").unlink()
+    return grey
+
+
+def resize(image: Image.Image, size: Size) -> Pixels:
+    """Stretches the whole image to `size`."""
+    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR))
+
+
+def _allocate(path: Path, shape: tuple[int, ...]) -> Pixels:
+    array: Pixels = open_memmap(path, "w+", np.uint8, shape)
+    # A mapped write to a full disk kills the process. Writing the zeros first raises instead.
+    with path.open("r+b") as file:
+        file.seek(-array.nbytes, os.SEEK_END)
+        file.writelines(bytes(array[0].nbytes) for _ in range(len(array)))
+    return array
+
+
+def _decode_in_parallel(images: Sequence[Encoded], out: Pixels) -> None:
+    """Forks, as a DataLoader does: small images spend their time in Python, which threads share.
+
+    Each child ends with its share of the work, so none lingers if the trial is killed.
+    """
+    count = min(os.cpu_count() or 1, _MAX_PROCESSES, len(images) // _IMAGES_PER_PROCESS)
+    if count < 2:
+        _decode_into(images, out)
+        return
+    shares = [(images[first::count], out[first::count]) for first in range(count)]
+    context = multiprocessing.get_context("fork")
+    children = [context.Process(target=_decode_in_child, args=share) for share in shares]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    for child, share in zip(children, shares, strict=True):
+        if child.exitcode:
+            _decode_into(*share)  # meets the child's error again, here where it can be raised
+
+
+def _decode_in_child(images: Sequence[Encoded], out: Pixels) -> None:
+    try:
+        _decode_into(images, out)
+    except ValueError:
+        raise SystemExit(1) from None
+
+
+def _decode_into(images: Sequence[Encoded], out: Pixels) -> None:
+    size = out.shape[1], out.shape[2]
+    for row, image in enumerate(images):
+        out[row] = resize(_open(image), size)
+
+
+def _open(encoded: Encoded) -> Image.Image:
+    """The image upright and in RGB, with white behind whatever is transparent."""
+    name, content = encoded
+    image: Image.Image
+    try:
+        with Image.open(io.BytesIO(content) if isinstance(content, bytes) else content) as image:
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        cause = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise ValueError(
+            f"data: {name} is not a readable image ({cause}). Repair or remove it."
+        ) from None
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,43 @@
+"""Finds the files behind `data`, and tells when they have changed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from rung_trainables.data.dataset import Part, part_named
+
+
+def list_files(root: Path, endings: Collection[str]) -> list[Path]:
+    """`root` itself, or the files below it with these endings, in a fixed order."""
+    if root.is_file():
+        return [root]
+    found = []
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__"))]
+        found += [
+            os.path.join(folder, name)
+            for name in names
+            if not name.startswith(".") and os.path.splitext(name)[1].lower() in endings
+        ]
+    return [Path(path) for path in sorted(found)]
+
+
+def parts_of(root: Path, files: Sequence[Path]) -> dict[Path, Part]:
+    """Each table's split, from its name or folder. With no such names, all is training data."""
+    named = {file: part_named(str(file.relative_to(root))) for file in files}
+    parts = {file: part for file, part in named.items() if part is not None}
+    return parts or dict.fromkeys(files, Part.TRAIN)
+
+
+def fingerprint(files: Sequence[Path]) -> str:
+    """Changes when a file is added, removed, renamed or written."""
+    stats = ((file, file.stat()) for file in files)
+    return digest([(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in stats])
+
+
+def digest(value: object) -> str:
+    """A short name for a value made of strings and numbers."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]

@@ -1,0 +1,43 @@
+"""From the `data` parameter to decoded images, through the reader that suits it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rung_trainables.data.arrays import NAMED, read_named, read_npz
+from rung_trainables.data.cache import cached
+from rung_trainables.data.dataset import Dataset
+from rung_trainables.data.decode import IMAGE_ENDINGS
+from rung_trainables.data.files import fingerprint, list_files
+from rung_trainables.data.folders import read_folders
+from rung_trainables.settings import ImageSettings, did_you_mean
+
+
+def load_images(settings: ImageSettings) -> Dataset:
+    """N×H×W×C uint8 images. A path that exists comes before a data set of the same name."""
+    sides = settings.image_size
+    size = (sides[0], sides[-1]) if sides else None
+    root = Path(settings.data).expanduser().resolve()
+    if not root.exists():
+        if settings.data not in NAMED:
+            raise ValueError(
+                f"data: {settings.data!r} is neither a path (looked for {root}) nor one of "
+                f"{', '.join(NAMED)}. "
+                + (did_you_mean(settings.data, NAMED) or "Paths start at the spec's folder.")
+            )
+        return cached((settings.data, size), "named", lambda _: read_named(settings.data, size))
+
+    files = list_files(root, {".parquet", *IMAGE_ENDINGS})
+    tables = [file for file in files if file.suffix.lower() == ".parquet"]
+    columns = (settings.image_column, settings.label_column)
+
+    def read(scratch: Path) -> Dataset:
+        if tables:
+            from rung_trainables.data.parquet import read_parquet  # a warm cache needs no pyarrow
+
+            return read_parquet(root, tables, columns, size, scratch)
+        if root.is_dir():
+            return read_folders(root, files, size, scratch)
+        return read_npz(root, size)
+
+    return cached((str(root), size, columns), fingerprint(tables or files), read)

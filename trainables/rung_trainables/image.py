@@ -1,0 +1,77 @@
+"""The `image` trainable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rung_trainables.augment import augment
+from rung_trainables.data.dataset import Indices
+from rung_trainables.data.images import load_images
+from rung_trainables.data.splits import split
+from rung_trainables.models.cnn import build_cnn
+from rung_trainables.models.fast import build_fast
+from rung_trainables.models.own import build_own, check_output
+from rung_trainables.models.pixels import AnyImage, ImageNetwork, Normalize
+from rung_trainables.models.resnet import build_resnet
+from rung_trainables.settings import RESNETS, ImageSettings
+from rung_trainables.training.classifier import Classifier
+
+_SAMPLE_VALUES = 2**21  # pixel statistics come from this many values of the training split
+
+
+class ImageTrainable(Classifier):
+    """Classifies images. `ImageSettings` lists the parameters."""
+
+    settings: ImageSettings
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        settings = ImageSettings.parse(config)
+        dataset = load_images(settings)
+        splits = split(dataset.labels, dataset.parts, settings)
+        stride = max(1, len(splits.train) * dataset.inputs[0].size // _SAMPLE_VALUES)
+        sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
+        model = _build_model(settings, sample, len(dataset.classes))
+        super().__init__(settings, dataset, splits, model)
+
+    def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
+        """A CPU module from uint8 N×H×W×C images to class probabilities, and a made-up input."""
+        height, width, channels = self.feed.dataset.inputs.shape[1:]
+        module = nn.Sequential(AnyImage(height, width, channels), self._cpu_model(), nn.Softmax(1))
+        shape = (2, height, width, channels)
+        return module.eval(), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+    def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
+        odd = self.feed.send(torch.from_numpy((rows + len(self.losses)) % 2 == 1))
+        return augment(inputs, self.settings.augment, odd, generator)
+
+
+def _build_model(settings: ImageSettings, sample: Tensor, classes: int) -> nn.Module:
+    _, height, width, channels = sample.shape
+    normalize = Normalize(sample)
+    network: nn.Module
+    if settings.model == "cnn":
+        network = build_cnn(settings, (height, width, channels), classes)
+    elif settings.model == "linear":
+        features = height * width * channels
+        network = nn.Sequential(
+            nn.Flatten(), nn.Dropout(settings.dropout), nn.Linear(features, classes)
+        )
+    elif settings.model == "fast":
+        network = build_fast(settings, normalize(sample), classes)
+    elif settings.model in RESNETS:
+        network = build_resnet(settings, (height, width, channels), classes)
+    else:
+        facts = {"num_classes": classes, "in_channels": channels, "image_size": (height, width)}
+        model = ImageNetwork(normalize, build_own(settings, facts), settings.test_views)
+        try:
+            check_output(model.use(torch.channels_last), sample[:2], classes, settings)
+        except RuntimeError:  # typically `x.view(n, -1)`, which needs the default memory layout
+            check_output(model.use(torch.contiguous_format), sample[:2], classes, settings)
+        return model
+    return ImageNetwork(normalize, network, settings.test_views).use(torch.channels_last)

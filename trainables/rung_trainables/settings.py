@@ -1,0 +1,249 @@
+"""The parameters of the built-in trainables, checked without importing torch or reading data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
+_OWN_MODEL = re.compile(r"[^:]+:[A-Za-z_]\w*")
+_DEFAULT_LR = {"adam": 1e-3, "adamw": 1e-3, "sgd": 0.01, "muon": 0.24}
+
+FAST_RECIPE: dict[str, Any] = {
+    "model": "fast",
+    "widths": [64, 256, 256],
+    "optimizer": "muon",
+    "momentum": 0.6,
+    "bias_lr": 100.0,
+    "weight_decay": 0.004,
+    "batch_size": 2000,
+    "schedule": "linear",
+    "label_smoothing": 0.2,
+    "augment": {"crop": 2, "flip": "alternate"},
+    "test_views": 6,
+}
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, int | float) else value
+
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Counts = Annotated[tuple[Count, ...], BeforeValidator(_listed)]
+Fractions = Annotated[tuple[Fraction, ...], BeforeValidator(_listed)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Augment(_Section):
+    """Random changes made to training images."""
+
+    crop: Natural = 0
+    flip: Literal[False, True, "alternate"] = False
+    rotate: Annotated[float, Field(ge=0, le=180)] = 0
+    color_jitter: Fraction = 0
+    cutout: Natural = 0
+
+
+class Settings(_Section):
+    """What every built-in trainable takes."""
+
+    MODELS: ClassVar[tuple[str, ...]]
+
+    epochs: Count = 1
+    seed: Natural = 0
+
+    data: Annotated[str, Field(min_length=1)]
+    label_column: str | None = None
+    val_fraction: Share = 0.1
+    test_fraction: Share = 0.1
+    split_seed: Natural = 0
+    train_size: Count | None = None
+    test_size: Count | None = None
+    all_data: bool = False
+
+    model: str
+    model_args: dict[str, Any] = {}
+    dropout: Fraction = 0
+
+    optimizer: Literal["adam", "adamw", "sgd", "muon"] = "adam"
+    lr: Positive | None = None
+    momentum: Fraction = 0.9
+    nesterov: bool = False
+    weight_decay: Annotated[float, Field(ge=0)] = 0
+    head_lr: Positive = 0.02
+    bias_lr: Positive = 0.02
+    clip_norm: Positive | None = None
+    batch_size: Count = 128
+    label_smoothing: Fraction = 0
+
+    schedule: Literal[
+        "constant", "step", "piecewise", "exponential", "cosine", "linear", "one_cycle", "plateau"
+    ] = "constant"
+    lr_decay: Annotated[float, Field(gt=0, le=1)] = 0.1
+    decay_every: Count = 10
+    milestones: Counts = ()
+    warmup_epochs: Annotated[float, Field(ge=0)] = 0
+
+    mixed_precision: bool = True
+    cuda_graph: bool = True
+    stream: bool | None = None
+
+    @property
+    def peak_lr(self) -> float:
+        """`lr`, or the usual one for the optimiser."""
+        return self.lr or _DEFAULT_LR[self.optimizer]
+
+    @classmethod
+    def parse(cls, config: Mapping[str, Any]) -> Self:
+        """Raises ValueError with one line for each wrong parameter."""
+        try:
+            return cls.model_validate(dict(config))
+        except ValidationError as error:
+            lines = dict.fromkeys(cls._explain(problem) for problem in error.errors())
+            raise ValueError("\n".join(lines)) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        field = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        value = problem["input"]
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        if problem["type"] == "missing":
+            return f"{field}: is missing. Add it under parameters."
+        if problem["type"] == "extra_forbidden":
+            known = list(cls.model_fields)
+            if "augment" in known:
+                known += [f"augment.{name}" for name in Augment.model_fields]
+            remedy = did_you_mean(field, known) or f"Remove it, or use: {', '.join(known)}."
+            return f"{field}: {value!r} is given for an unknown parameter. {remedy}"
+        if problem["type"] == "model_type":
+            return f"{field}: {value!r} should be a mapping. Write it as {{crop: 4, flip: true}}."
+        choices = re.findall(r"'(\w+)'", problem.get("ctx", {}).get("expected", ""))
+        rule = problem["msg"].removeprefix("Input ").replace("valid tuple", "list")
+        remedy = did_you_mean(str(value), choices) or "Change the value, or the range it is from."
+        return f"{field}: {value!r} {rule}. {remedy}"
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        if self.model not in self.MODELS and not _OWN_MODEL.fullmatch(self.model):
+            raise ValueError(
+                f"model: {self.model!r} should be one of {', '.join(self.MODELS)}, or your own. "
+                + (did_you_mean(self.model, self.MODELS) or "Name yours as file.py:Net.")
+            )
+        if self.schedule == "piecewise" and not self.milestones:
+            raise ValueError(
+                "milestones: [] should not be empty with schedule: piecewise. "
+                "List the epochs after which lr is multiplied by lr_decay."
+            )
+        return self
+
+
+class ImageSettings(Settings):
+    """Parameters of the `image` trainable."""
+
+    MODELS = ("cnn", "linear", "fast", *RESNETS)
+
+    recipe: Literal["plain", "fast"] = "plain"
+    image_column: str | None = None
+    image_size: Counts | None = None
+    augment: Augment = Field(default_factory=Augment)
+    test_views: Literal[1, 2, 6] = 1
+
+    model: str = "cnn"
+    widths: Counts = (32, 64, 128)
+    width_scale: Positive = 1
+    depth: Count | None = None
+    kernel_size: Counts = (3,)
+    conv_bias: bool = True
+    batch_norm: bool = False
+    residual: bool = False
+    pools: Natural | None = None
+    global_pool: bool = False
+    block_dropout: Fractions = (0,)
+    feature_dropout: Fraction = 0
+    dense: Counts = (128,)
+    dense_batch_norm: bool = False
+
+    @property
+    def block_widths(self) -> list[int]:
+        """`widths` times `width_scale`."""
+        return [max(1, round(width * self.width_scale)) for width in self.widths]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_recipe(cls, config: dict[str, Any]) -> dict[str, Any]:
+        if config.get("recipe") != "fast":
+            return config
+        merged = FAST_RECIPE | config
+        if isinstance(merged["augment"], dict):
+            merged["augment"] = FAST_RECIPE["augment"] | merged["augment"]
+        return merged
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        if self.image_size is not None and len(self.image_size) not in (1, 2):
+            raise ValueError(
+                f"image_size: {list(self.image_size)} should be one or two numbers. "
+                "Give a side, or [height, width]."
+            )
+        if not self.widths:
+            raise ValueError(
+                "widths: [] should not be empty. For no convolutions, use model: linear."
+            )
+        if self.model != "cnn":
+            return self
+        for field in ("kernel_size", "block_dropout"):
+            values = getattr(self, field)
+            if len(values) not in (1, len(self.widths)):
+                raise ValueError(
+                    f"{field}: {list(values)} should have one value for each of the "
+                    f"{len(self.widths)} widths. Give that many, or a single value for all."
+                )
+        if self.dense_batch_norm and self.dense and self.batch_size == 1:
+            raise ValueError(
+                "batch_size: 1 should be at least 2 with dense_batch_norm, which needs a spread "
+                "of values. Raise it, or set dense_batch_norm: false."
+            )
+        return self
+
+
+class TextSettings(Settings):
+    """Parameters of the `text` trainable."""
+
+    MODELS = ("average",)
+
+    text_column: str | None = None
+    vocab_size: Count = 10_000
+    max_tokens: Count = 256
+
+    model: str = "average"
+    embedding_dim: Count = 16
+    dense: Counts = (8,)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or "" if none is close."""
+    names = list(known)
+    spelt_out = word.lower().replace("learning_rate", "lr")
+    nested = [name for name in names if name.endswith(f".{spelt_out}")]
+    close = nested or get_close_matches(spelt_out, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else ""
+
+
+def check(kind: str, config: Mapping[str, Any]) -> None:
+    """Raises ValueError unless `config` suits the "image" or "text" trainable."""
+    kinds: dict[str, type[Settings]] = {"image": ImageSettings, "text": TextSettings}
+    if kind not in kinds:
+        raise ValueError(f"trainable: {kind!r} is not built in. Use image or text.")
+    kinds[kind].parse(config)

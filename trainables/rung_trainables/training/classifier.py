@@ -1,0 +1,172 @@
+"""The trainable that `image` and `text` both are: epochs, evaluation, checkpoints and export."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from rung_trainables.data.dataset import Dataset, Indices
+from rung_trainables.data.splits import Splits
+from rung_trainables.settings import Settings
+from rung_trainables.training.feed import Feed
+from rung_trainables.training.graph import NotCapturedError, Step, capture
+from rung_trainables.training.schedules import learning_rates
+from rung_trainables.training.step import TrainStep
+
+log = logging.getLogger(__name__)
+
+# Input values handled at once. A GPU wants few large launches, a CPU wants to stay in its cache.
+_AUGMENT_VALUES = {"cuda": 2**25, "cpu": 2**21}
+_EVALUATE_VALUES = {"cuda": 2**22, "cpu": 2**18}
+_EVALUATE_ROWS = 1000
+
+
+class Classifier:
+    """Trains `model`, which maps rows of `dataset.inputs` to one logit for each class."""
+
+    def __init__(
+        self, settings: Settings, dataset: Dataset, splits: Splits, model: nn.Module
+    ) -> None:
+        self.settings, self.splits = settings, splits
+        self.classes = list(dataset.classes)
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.model = model.to(self.device)
+        self.feed = Feed(dataset, self.device, settings.stream)
+        self.train_step = TrainStep(self.model, settings, self.device)
+        self.batch_size = min(settings.batch_size, len(splits.train))
+        self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
+        self.run_step: Step | None = None  # chosen on the first batch
+
+    def step(self) -> dict[str, float]:
+        """Trains one epoch and returns its metrics."""
+        started = time.perf_counter()
+        steps = len(self.splits.train) // self.batch_size
+        rates = learning_rates(self.settings, self.losses, steps)
+        device_rates = self.feed.send(torch.tensor(rates, dtype=torch.float32))
+
+        self.model.train()
+        self.train_step.loss_sum.zero_()
+        self.train_step.correct.zero_()
+        for (inputs, labels), lr in zip(self._batches(steps), device_rates, strict=True):
+            self.run_step = self.run_step or self._fastest_step(inputs, labels, lr)
+            self.run_step(inputs, labels, lr)
+
+        validation = {} if self.settings.all_data else self._metrics("val")
+        metrics = {
+            "train_loss": self.train_step.loss_sum.item() / steps,
+            "train_accuracy": self.train_step.correct.item() / (steps * self.batch_size),
+            **validation,
+        }
+        self.losses.append(metrics.get("val_loss", metrics["train_loss"]))
+        return metrics | {"lr": float(rates[0]), "seconds": time.perf_counter() - started}
+
+    def test(self) -> dict[str, float]:
+        """Loss and accuracy on the test split."""
+        return self._metrics("test")
+
+    def predict(self, split: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Class probabilities and true labels for "val" or "test", always in the same order."""
+        logits, labels = self._evaluate(split)
+        return logits.softmax(1).numpy(), labels.numpy()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Everything needed to resume. As with a module's, the tensors are the live ones."""
+        return {
+            "model": dict(self.model.state_dict()),
+            "optimizer": self.train_step.optimizer_state(),
+            "losses": list(self.losses),
+            "classes": list(self.classes),
+            "validation": self.splits.validation_id,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resumes a run of the same config."""
+        self._load_model(state)
+        for live, saved in zip(self.train_step.optimizer_state(), state["optimizer"], strict=True):
+            live.copy_(saved)
+        self.losses = list(state["losses"])
+
+    def continue_from(self, state: Mapping[str, Any]) -> None:
+        """Takes another run's weights, to train on with this config's optimiser and schedule."""
+        self._load_model(state)
+        if not self.settings.all_data and state["validation"] != self.splits.validation_id:
+            log.warning(
+                "The checkpoint did not hold out this validation split, so validation scores may "
+                "be too good. Keep data, split_seed, val_fraction and all_data as they were."
+            )
+
+    def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
+        """Randomly changes training inputs, whose row numbers are `rows`."""
+        return inputs
+
+    def _batches(self, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Full batches, in an order that depends only on the seed and the epoch."""
+        random = np.random.default_rng([self.settings.seed, len(self.losses)])
+        order = random.permutation(self.splits.train)[: steps * self.batch_size]
+        generator = torch.Generator(self.device).manual_seed(int(random.integers(2**63)))
+        batches_at_once = max(1, self._rows_in(_AUGMENT_VALUES) // self.batch_size)
+        for rows, inputs, labels in self.feed.chunks(order, batches_at_once * self.batch_size):
+            augmented = self._augment(inputs, rows, generator)
+            yield from zip(
+                augmented.split(self.batch_size), labels.split(self.batch_size), strict=True
+            )
+
+    def _fastest_step(self, *batch: Tensor) -> Step:
+        if self.device.type == "cuda" and self.settings.cuda_graph:
+            try:
+                return capture(self.train_step, batch, self.train_step.changing_state())
+            except NotCapturedError as reason:
+                log.warning("Training eagerly, without a CUDA graph: %s", reason)
+                self.model.zero_grad()
+        return self.train_step
+
+    @torch.no_grad()
+    def _evaluate(self, split: str) -> tuple[Tensor, Tensor]:
+        """Logits and labels on the CPU. Computed in float32, as the exported model computes."""
+        self.model.eval()
+        rows = self.splits.held_out(split)
+        size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
+        logits = [self.model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
+        return torch.cat(logits).float().cpu(), torch.from_numpy(self.feed.dataset.labels[rows])
+
+    def _metrics(self, split: str) -> dict[str, float]:
+        logits, labels = self._evaluate(split)
+        return {
+            f"{split}_loss": F.cross_entropy(logits, labels).item(),
+            f"{split}_accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
+        }
+
+    def _rows_in(self, values: Mapping[str, int]) -> int:
+        return int(values[self.device.type] // self.feed.dataset.inputs[0].size)
+
+    def _load_model(self, state: Mapping[str, Any]) -> None:
+        if state["classes"] != self.classes:
+            raise ValueError(
+                f"The checkpoint's classes are {state['classes']}, but this data has "
+                f"{self.classes}. Use the data that the checkpoint was trained on."
+            )
+        theirs, ours = _shapes(state["model"]), _shapes(self.model.state_dict())
+        for name in ours | theirs:
+            if theirs.get(name) != ours.get(name):
+                raise ValueError(
+                    f"The checkpoint has another architecture: {name} is "
+                    f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. "
+                    "Keep the parameters that shape the model as they were."
+                )
+        self.model.load_state_dict(state["model"])
+
+    def _cpu_model(self) -> nn.Module:
+        return copy.deepcopy(self.model).cpu().requires_grad_(False)
+
+
+def _shapes(state: Mapping[str, Any]) -> dict[str, list[int]]:
+    return {name: list(value.shape) for name, value in state.items() if torch.is_tensor(value)}
