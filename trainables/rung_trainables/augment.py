@@ -1,4 +1,4 @@
-"""Random changes to many images at once, on the device that holds them. All are N×H×W×C uint8."""
+"""Random changes to many [N, H, W, C] uint8 images at once, on the device that holds them."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def augment(images: Tensor, settings: Augment, odd: Tensor, generator: torch.Gen
 
 
 def shift(images: Tensor, offsets: Tensor) -> Tensor:
-    """Crops from the reflection-padded images, at 2×N offsets from the centre."""
+    """Crops from the reflection-padded images, at [2, N] offsets from the centre."""
     for axis, offset in zip((1, 2), offsets, strict=True):
         last = images.shape[axis] - 1
         wanted = torch.arange(last + 1, device=images.device) + offset[:, None]
@@ -56,7 +56,7 @@ def rotate(images: Tensor, radians: Tensor) -> Tensor:
 
 
 def jitter(images: Tensor, factors: Tensor) -> Tensor:
-    """Scales brightness, contrast and saturation by 3×N factors."""
+    """Scales brightness, contrast and saturation by [3, N] factors."""
     brightness, contrast, saturation = factors.view(3, -1, 1, 1, 1)
     pixels = images * brightness
     pixels = torch.lerp(pixels.mean((1, 2, 3), keepdim=True), pixels, contrast)
@@ -64,7 +64,7 @@ def jitter(images: Tensor, factors: Tensor) -> Tensor:
 
 
 def cut_out(images: Tensor, places: Tensor, side: int) -> Tensor:
-    """Blanks one square of each image, placed by 2×N numbers in [0, 1)."""
+    """Blanks one square of each image, placed by [2, N] numbers in [0, 1)."""
     inside = []
     for length, place in zip(images.shape[1:3], places, strict=True):
         start = (place[:, None] * max(length - side + 1, 1)).long()

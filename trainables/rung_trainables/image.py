@@ -40,7 +40,7 @@ class ImageTrainable(Classifier):
         super().__init__(settings, dataset, splits, model)
 
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
-        """A CPU module from uint8 N×H×W×C images to class probabilities, and a made-up input."""
+        """A CPU module from uint8 [N, H, W, C] to class probabilities, and a made-up input."""
         height, width, channels = self.feed.dataset.inputs.shape[1:]
         module = nn.Sequential(AnyImage(height, width, channels), self._cpu_model(), nn.Softmax(1))
         shape = (2, height, width, channels)

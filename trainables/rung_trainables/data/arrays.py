@@ -100,7 +100,7 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
         if labels.shape != images.shape[:1] or images.ndim not in (3, 4):
             raise ValueError(
                 f"data: {source} has images of shape {images.shape} and labels of shape "
-                f"{labels.shape}. Save N×H×W or N×H×W×C images, and N labels."
+                f"{labels.shape}. Save [N, H, W] or [N, H, W, C] images, and N labels."
             )
         stacks.append(_channels_last(images))
         values += labels.astype(str).tolist()

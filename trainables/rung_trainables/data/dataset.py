@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
+LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
 
 
@@ -56,7 +57,7 @@ def number_labels(values: Iterable[object]) -> tuple[Indices, tuple[str, ...]]:
     """Class numbers and names, in sorted order. `1` and `1.0` are one class, as are `No`, `no`."""
     written = [str(value) for value in values]
     tidy = {text: _tidy(text) for text in sorted(set(written))}
-    names = {key: name for key, name in tidy.values()}
+    names = dict(tidy.values())
     numbers = {key: number for number, key in enumerate(sorted(names))}
     labels = np.array([numbers[tidy[text][0]] for text in written], np.int64)
     return labels, tuple(names[key] for key in numbers)

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
 
-IMAGE_ENDINGS = frozenset(
-    f".{ending}" for ending in "avif bmp gif jfif jpeg jpg pbm pgm png ppm tif tiff webp".split()
-)
+IMAGE_ENDINGS = (
+    ".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff",
+    ".webp",
+)  # fmt: skip
 SIZE_SAMPLE = 64  # training images that `usual_size` should be shown
 _LONGEST_SIDE = 224
 _IMAGES_PER_PROCESS = 500
@@ -112,7 +113,7 @@ def _open(encoded: Encoded) -> Image.Image:
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        cause = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise ValueError(
             f"data: {name} is not a readable image ({cause}). Repair or remove it."
         ) from None

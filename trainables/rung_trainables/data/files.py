@@ -17,12 +17,8 @@ def list_files(root: Path, endings: Collection[str]) -> list[Path]:
     found = []
     for folder, subfolders, names in os.walk(root, followlinks=True):
         subfolders[:] = [name for name in subfolders if not name.startswith((".", "__"))]
-        found += [
-            os.path.join(folder, name)
-            for name in names
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in endings
-        ]
-    return [Path(path) for path in sorted(found)]
+        found += [Path(folder, name) for name in names if not name.startswith(".")]
+    return sorted((file for file in found if file.suffix.lower() in endings), key=str)
 
 
 def parts_of(root: Path, files: Sequence[Path]) -> dict[Path, Part]:

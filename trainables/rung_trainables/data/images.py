@@ -14,7 +14,7 @@ from rung_trainables.settings import ImageSettings, did_you_mean
 
 
 def load_images(settings: ImageSettings) -> Dataset:
-    """N×H×W×C uint8 images. A path that exists comes before a data set of the same name."""
+    """[N, H, W, C] uint8 images. A path that exists comes before a data set of the same name."""
     sides = settings.image_size
     size = (sides[0], sides[-1]) if sides else None
     root = Path(settings.data).expanduser().resolve()

@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rung_trainables.data.dataset import Dataset, Part, find_column, number_labels
+from rung_trainables.data.dataset import LABEL_COLUMNS, Dataset, Part, find_column, number_labels
 from rung_trainables.data.decode import SIZE_SAMPLE, Encoded, Size, decode, usual_size
 from rung_trainables.data.files import parts_of
 
-LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
 _IMAGE_COLUMNS = ("image", "img")
 _ROUND_BYTES = 2**29  # of encoded images held in memory at once
 
@@ -29,7 +28,8 @@ def read_parquet(
     scratch: Path,
 ) -> Dataset:
     """`columns` names the image and label columns, where they are not the usual ones."""
-    image_column, label_column = columns
+    image_names = (columns[0],) if columns[0] else _IMAGE_COLUMNS
+    label_names = (columns[1],) if columns[1] else LABEL_COLUMNS
     sources: list[tuple[Path, Part, str]] = []
     values: list[Any] = []
     parts: list[Part] = []
@@ -37,19 +37,15 @@ def read_parquet(
     for file, part in sorted(parts_of(root, files).items(), key=lambda item: item[1]):
         table = open_parquet(file)
         found = table.schema_arrow.names
-        wanted = [label_column] if label_column else LABEL_COLUMNS
-        label = find_column(found, "label_column", wanted, file)
-        column = table.read([label])[label].to_pylist()
-        names = names or class_names(table, label)
-        unlabelled = [
-            row for row, value in enumerate(column, 1) if value in (None, -1 if names else None)
-        ]
+        label = find_column(found, "label_column", label_names, file)
+        column, file_names = read_labels(table, label)
+        names = names or file_names
+        unlabelled = [row for row, value in enumerate(column, 1) if value is None]
         if part is Part.TEST and len(unlabelled) == len(column):
             continue
         if unlabelled:
             raise ValueError(f"data: row {unlabelled[0]} of {file} has no label. Add or remove it.")
-        wanted = [image_column] if image_column else _IMAGE_COLUMNS
-        sources.append((file, part, find_column(found, "image_column", wanted, file)))
+        sources.append((file, part, find_column(found, "image_column", image_names, file)))
         values += column
         parts += [part] * len(column)
     if Part.TRAIN not in parts:
@@ -73,10 +69,14 @@ def open_parquet(file: Path) -> pq.ParquetFile:
         raise ValueError(f"data: {file} is not readable Parquet ({error}) Replace it.") from None
 
 
-def class_names(table: pq.ParquetFile, column: str) -> list[str]:
-    """The names that Hugging Face's metadata gives a column's class numbers, if any."""
+def read_labels(table: pq.ParquetFile, column: str) -> tuple[list[Any], list[str]]:
+    """A column's values, None where missing, and the class names in Hugging Face's metadata."""
     metadata = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-    return list(metadata.get("info", {}).get("features", {}).get(column, {}).get("names", []))
+    names = metadata.get("info", {}).get("features", {}).get(column, {}).get("names", [])
+    values = table.read([column])[column].to_pylist()
+    if names:  # the numbers index the names, and -1 stands for no label
+        values = [value if value in range(len(names)) else None for value in values]
+    return values, names
 
 
 def _images(file: Path, column: str) -> Iterator[Encoded]:

@@ -10,7 +10,7 @@ from rung_trainables.settings import ImageSettings
 
 
 class Whiten(nn.Module):
-    """A fixed 2×2 convolution that decorrelates the sample's patches, in both signs."""
+    """A fixed 2x2 convolution that decorrelates the sample's patches, in both signs."""
 
     filters: Tensor
 
@@ -36,7 +36,7 @@ class GlobalMax(nn.Module):
 
 
 def build_fast(settings: ImageSettings, sample: Tensor, classes: int) -> nn.Module:
-    """The network, fitted to a sample of normalised N×C×H×W training images."""
+    """The network, fitted to a sample of normalised [N, C, H, W] training images."""
     whiten = Whiten(sample)
     layers = [whiten, nn.GELU()]
     channels, side = len(whiten.filters), min(sample.shape[2:]) - 1

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 
 class Normalize(nn.Module):
-    """From N×H×W×C bytes to N×C×H×W floats, standardised by a sample's channel statistics."""
+    """From [N, H, W, C] bytes to [N, C, H, W] floats, standardised by a sample's statistics."""
 
     mean: Tensor
     std: Tensor
@@ -32,7 +32,7 @@ class Normalize(nn.Module):
 
 
 class ImageNetwork(nn.Module):
-    """From N×H×W×C bytes to logits. In evaluation it averages over 1, 2 or 6 views."""
+    """From [N, H, W, C] bytes to logits. In evaluation it averages over 1, 2 or 6 views."""
 
     def __init__(self, normalize: Normalize, network: nn.Module, views: int) -> None:
         super().__init__()
@@ -79,7 +79,7 @@ class AnyImage(nn.Module):
             images = images[..., None]
         if images.ndim != 4 or images.shape[3] not in (1, 3, 4, self.channels):
             raise ValueError(
-                f"Images should be N×H×W×C with {self.channels} channels last, "
+                f"Images should be [N, H, W, C] with {self.channels} channels last, "
                 f"not {tuple(images.shape)}."
             )
         pixels = images.float()

@@ -116,9 +116,8 @@ class Classifier:
         batches_at_once = max(1, self._rows_in(_AUGMENT_VALUES) // self.batch_size)
         for rows, inputs, labels in self.feed.chunks(order, batches_at_once * self.batch_size):
             augmented = self._augment(inputs, rows, generator)
-            yield from zip(
-                augmented.split(self.batch_size), labels.split(self.batch_size), strict=True
-            )
+            batches = (torch.split(tensor, self.batch_size) for tensor in (augmented, labels))
+            yield from zip(*batches, strict=True)
 
     def _fastest_step(self, *batch: Tensor) -> Step:
         if self.device.type == "cuda" and self.settings.cuda_graph:

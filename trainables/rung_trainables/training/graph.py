@@ -26,7 +26,7 @@ def capture(step: Step, batch: Sequence[Tensor], state: Sequence[Sequence[Tensor
     """Returns a stand-in for `step` that takes batches of the same shapes as `batch`.
 
     `state` is every tensor that the step changes, in groups of like scale that are compared apart.
-    It and the random generators are left as they were found, also on `NotCapturedError`.
+    It and CUDA's random generator are left as they were found, also on `NotCapturedError`.
     """
     inputs = [tensor.clone() for tensor in batch]
     host_random = _host_random_state()
@@ -57,37 +57,43 @@ def capture(step: Step, batch: Sequence[Tensor], state: Sequence[Sequence[Tensor
 
 def _trial_run(run: Callable[[], None], state: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     """Runs one step and undoes it. Returns how much it changed each group of the state."""
-    groups = [[tensor.detach() for tensor in group] for group in state if group]
-    saved = [_flatten(group) for group in groups]
-    with torch.random.fork_rng([torch.cuda.current_device()]):
-        cpu_random = torch.get_rng_state()
-        run()
-        drew_on_cpu = not torch.equal(cpu_random, torch.get_rng_state())
-    changes = [_flatten(group) - before for group, before in zip(groups, saved, strict=True)]
+    groups = [[tensor.detach() for tensor in group] for group in state]
+    saved = [[tensor.clone() for tensor in group] for group in groups]
+    cuda_random = torch.cuda.get_rng_state()
+    run()
+    torch.cuda.set_rng_state(cuda_random)
+    changes = []
     for group, before in zip(groups, saved, strict=True):
-        for tensor, values in zip(group, before.split([t.numel() for t in group]), strict=True):
-            tensor.copy_(values.view(tensor.shape))
-    if drew_on_cpu:
-        raise NotCapturedError("the model draws random numbers on the CPU")
+        changes.append(_flatten(group) - _flatten(before))
+        torch._foreach_copy_(group, before)
     return changes
 
 
 def _flatten(tensors: Sequence[Tensor]) -> Tensor:
-    return torch.cat([tensor.flatten() for tensor in tensors]).double()
+    return torch.cat([tensor.flatten() for tensor in tensors]).float()
 
 
 def _host_random_state() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+    return pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
 
 
 @contextmanager
 def _recording(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    generator = torch.cuda.default_generators[torch.cuda.current_device()]
     # cuBLAS keeps a workspace for each stream. Dropping them on both sides of the capture makes
     # this graph own the one it uses, and free it when it goes.
     torch._C._cuda_clearCublasWorkspaces()
     try:
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"), _no_host_sync():
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, capture_error_mode="thread_local"),
+            _no_host_sync(),
+        ):
             yield
+    except RuntimeError:
+        # A capture that CUDA aborts leaves its stream current and the generator unusable.
+        generator.graphsafe_set_state(generator.clone_state())
+        raise
     finally:
         torch._C._cuda_clearCublasWorkspaces()
 

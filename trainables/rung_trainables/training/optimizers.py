@@ -80,7 +80,7 @@ class Sgd(Optimizer):
         sgd(
             params, grads, velocities,
             fused=True, weight_decay=self.decay, momentum=self.momentum, nesterov=self.nesterov,
-            lr=lr * self.scale, dampening=0, maximize=False,  # type: ignore[arg-type]
+            lr=lr * self.scale, dampening=0, maximize=False,
         )  # fmt: skip
 
 

@@ -1,0 +1,92 @@
+"""The `text` trainable."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from rung_trainables.data.dataset import Dataset, Indices
+from rung_trainables.data.splits import split
+from rung_trainables.data.texts import Corpus, load_texts
+from rung_trainables.models.own import build_own, check_output
+from rung_trainables.models.words import FIRST_WORD, Encoder, build_average, tokenize
+from rung_trainables.settings import TextSettings
+from rung_trainables.training.classifier import Classifier
+from rung_trainables.training.feed import Feed
+
+Words = tuple[str, ...]
+
+
+class TextTrainable(Classifier):
+    """Classifies texts. `TextSettings` lists the parameters."""
+
+    settings: TextSettings
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        settings = TextSettings.parse(config)
+        self.corpus = corpus = load_texts(settings)
+        splits = split(corpus.labels, corpus.parts, settings, _repeats(corpus))
+        ranked, longest = _survey(corpus, splits.train.tobytes())
+        self.words, self.length = ranked[: settings.vocab_size], min(longest, settings.max_tokens)
+        dataset = _encode(corpus, self.words, self.length)
+
+        classes = len(corpus.classes)
+        if settings.model == "average":
+            model = build_average(settings, classes)
+        else:
+            facts = {"num_classes": classes, "vocab_size": FIRST_WORD + settings.vocab_size}
+            model = build_own(settings, facts)
+            sample = torch.from_numpy(dataset.inputs[splits.train[:2]])
+            check_output(model, sample, classes, settings)
+        super().__init__(settings, dataset, splits, model)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Adds the vocabulary, without which the embeddings mean nothing."""
+        return super().state_dict() | {"words": " ".join(self.words), "length": self.length}
+
+    def export(self) -> tuple[nn.Module, list[str]]:
+        """A CPU module from a list of strings to class probabilities, and a made-up input."""
+        module = nn.Sequential(Encoder(self.words, self.length), self._cpu_model(), nn.Softmax(1))
+        return module.eval(), ["An example text.", "And a second one."]
+
+    def _load_model(self, state: Mapping[str, Any]) -> None:
+        super()._load_model(state)
+        saved = tuple(state["words"].split()), min(state["length"], self.settings.max_tokens)
+        if saved != (self.words, self.length):  # it was trained on other rows
+            self.words, self.length = saved
+            self.feed = Feed(_encode(self.corpus, *saved), self.device, self.settings.stream)
+            self.run_step = None
+
+
+@lru_cache(maxsize=1)
+def _tokens(corpus: Corpus) -> list[Words]:
+    shared: dict[str, str] = {}  # one string for each word, not for each occurrence
+    return [tuple(shared.setdefault(t, t) for t in tokenize(text)) for text in corpus.texts]
+
+
+@lru_cache(maxsize=1)
+def _repeats(corpus: Corpus) -> Indices:
+    """Equal numbers for rows whose texts differ at most in case and spacing."""
+    first: dict[Words, int] = {}
+    return np.array([first.setdefault(tokens, len(first)) for tokens in _tokens(corpus)])
+
+
+@lru_cache(maxsize=2)
+def _survey(corpus: Corpus, train_rows: bytes) -> tuple[Words, int]:
+    """The training rows' words, commonest first, and the length of the longest of those rows."""
+    tokens = _tokens(corpus)
+    texts = [tokens[row] for row in np.frombuffer(train_rows, np.int64)]
+    counts = Counter(token for text in texts for token in text)
+    return tuple(word for word, _ in counts.most_common()), max(1, *map(len, texts))
+
+
+@lru_cache(maxsize=4)
+def _encode(corpus: Corpus, words: Words, length: int) -> Dataset:
+    inputs = Encoder(words, length).encode(_tokens(corpus))
+    return Dataset(inputs, corpus.labels, corpus.parts, corpus.classes)
