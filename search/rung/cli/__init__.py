@@ -1,0 +1,1 @@
+"""The `rung` command: arguments in, tables and JSON out."""

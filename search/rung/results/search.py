@@ -1,0 +1,212 @@
+"""A search as people read it, live or ended."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from rung.errors import InputError, SearchFailed
+from rung.params import flatten, identity, merged
+from rung.planning.pareto import pareto_front
+from rung.results.ranking import Candidate, rank
+from rung.results.statistics import Estimate
+from rung.results.types import Outcome, Status, TrialResult
+from rung.spec.model import BASELINE, Spec
+from rung.store.folder import SearchFolder
+from rung.store.ledger import PARENT, Ledger
+from rung.store.record import Entry, Record, SearchState
+from rung.trial import State
+
+
+class Search:
+    """A handle on one record. Each call reads what is there now, and none writes.
+
+    `as_of` is set when the folder is a copy fetched from MLflow.
+    """
+
+    def __init__(self, folder: SearchFolder, as_of: float | None = None) -> None:
+        self.folder, self.as_of = folder, as_of
+        self.record = Record(folder.record)
+        self.ledger = Ledger(folder.ledger)
+        header = self.record.header()
+        self.id, self.kind = header.id, header.kind
+        self._entries: dict[int, Entry] = {}
+
+    def __repr__(self) -> str:
+        status = self.status()
+        return f"<Search {self.id}: {status.state}, {status.metric} {status.score}>"
+
+    @cached_property
+    def spec(self) -> Spec:
+        return Spec.model_validate(self.record.header().spec)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    def entries(self) -> list[Entry]:
+        """The record's own rows, by trial number."""
+        revision = max((entry.revision for entry in self._entries.values()), default=0)
+        self._entries |= {entry.number: entry for entry in self.record.entries(revision)}
+        return list(self._entries.values())
+
+    def state(self) -> SearchState:
+        state = SearchState(self.record.header().state)
+        if state != SearchState.RUNNING or self.as_of is not None or self.folder.is_held():
+            return state
+        state = SearchState(self.record.header().state)  # It may have ended just now.
+        return SearchState.DIED if state == SearchState.RUNNING else state
+
+    def candidates(self) -> list[Candidate]:
+        """The configs, the best first."""
+        entries = self.entries()
+        if self.state() != SearchState.RUNNING:
+            entries = [interrupted(entry) for entry in entries]
+        over_seeds = self.spec.repeats > 1 or self.kind == "retrain"
+        return rank(entries, over_seeds=over_seeds)
+
+    def trials(self, top: int | None = None) -> list[TrialResult]:
+        """The leaderboard, the best first; with `top`, only that many configs."""
+        candidates = self.candidates()
+        changes = self._changes_from_baseline(candidates)
+        results = []
+        for candidate in candidates[:top]:
+            over_seeds = self.estimate(candidate) if len(candidate.entries) > 1 else None
+            change = changes.get(candidate.leader.number)
+            results += [self._result(entry, over_seeds, change) for entry in candidate.entries]
+        return results
+
+    def winners(self, top: int = 1) -> list[Candidate]:
+        """The best `top` configs that can win. Raises SearchFailed if there is none."""
+        candidates = self.candidates()
+        if winners := [candidate for candidate in candidates if candidate.can_win][:top]:
+            return winners
+        raise SearchFailed(f"{self.id} has no winner: {why_no_winner(candidates, self.spec)}")
+
+    def best(self) -> TrialResult:
+        """The winner: the leaderboard's first row."""
+        self.winners()
+        return self.trials(top=1)[0]
+
+    def front(self) -> list[TrialResult]:
+        """The winners that no other beats on every objective."""
+        winners = self.winners(top=len(self.entries()))
+        points = [candidate.score.losses for candidate in winners if candidate.score]
+        numbers = {winners[index].leader.number for index in pareto_front(points)}
+        return [trial for trial in self.trials() if trial.number in numbers]
+
+    def entry(self, number: int) -> Entry:
+        entries = self.entries()
+        if not 0 <= number < len(entries):
+            raise InputError(f"{self.id} has no trial {number}; it has {len(entries)}, from 0")
+        return entries[number]
+
+    def curve(self, number: int) -> list[dict[str, float]]:
+        """A trial's metrics, one mapping for each epoch."""
+        return [epoch.metrics for epoch in self.record.curve(number)]
+
+    def outcome(self) -> Outcome | None:
+        """What a finished retraining, continuation or ensemble found."""
+        if (stored := self.record.header().outcome) is None:
+            return None
+        outcome, sent = Outcome.from_json(stored), self.ledger.get(PARENT)
+        return replace(outcome, run_id=sent.run_id, model_uri=sent.model_uri) if sent else outcome
+
+    def status(self) -> Status:
+        state, header, candidates = self.state(), self.record.header(), self.candidates()
+        entries = [entry for candidate in candidates for entry in candidate.entries]
+        sent = self.ledger.all()
+        behind = sum(e.number not in sent or sent[e.number].revision < e.revision for e in entries)
+        is_open = PARENT not in sent or sent[PARENT].status == "RUNNING"
+        leader = self.estimate(candidates[0]) if candidates and candidates[0].can_win else None
+        message = header.message
+        if state == SearchState.DIED:
+            message = f"its process died; `rung resume {self.id}` carries on"
+        stopped = [entry for entry in entries if entry.state == State.STOPPED]
+        return Status(
+            id=self.id,
+            name=self.name,
+            kind=self.kind,
+            state=state,
+            message=message,
+            created=header.created,
+            metric=self.spec.metric[0].name,
+            score=leader.mean if leader else None,
+            trials=dict(Counter(entry.state.value for entry in entries)),
+            planned=max(len(entries), self.spec.budget * self.spec.repeats),
+            epochs=sum(entry.epochs for entry in entries),
+            epochs_saved=sum(self.spec.config(e.params)["epochs"] - e.epochs for e in stopped),
+            run_id=sent[PARENT].run_id if PARENT in sent else None,
+            mirror_behind=behind + (is_open and state != SearchState.RUNNING),
+            mirror_trouble=self.ledger.trouble(),
+            as_of=self.as_of,
+        )
+
+    def estimate(self, candidate: Candidate) -> Estimate | None:
+        """A config's score over its seeds, in the metric's own sign."""
+        if candidate.score is None:
+            return None
+        metric = self.spec.metric[0]
+        return Estimate.of([metric.loss(e.score.losses[0]) for e in candidate.entries if e.score])
+
+    def _changes_from_baseline(self, candidates: list[Candidate]) -> dict[int, float]:
+        if not self.spec.variants:
+            return {}
+        scored = [(c.leader, self.spec.metric[0].loss(c.score.losses[0])) for c in candidates if c.score]
+
+        def cell(entry: Entry, changes: dict[str, object]) -> str:
+            flat = flatten(merged(entry.params, changes))
+            return identity(flat | {"seed": None} if self.spec.repeats > 1 else flat)
+
+        baselines = {
+            (name, cell(entry, changes)): score
+            for entry, score in reversed(scored)
+            if entry.variant == BASELINE
+            for name, changes in self.spec.variants.items()
+        }
+        return {
+            entry.number: score - baselines[key]
+            for entry, score in scored
+            if entry.variant != BASELINE and (key := (entry.variant, cell(entry, {}))) in baselines
+        }
+
+    def _result(self, e: Entry, over_seeds: Estimate | None, change: float | None) -> TrialResult:
+        sent = self.ledger.get(e.number)
+        is_here = e.kept_epoch and self.as_of is None
+        return TrialResult(
+            number=e.number,
+            state=e.state,
+            params=e.params,
+            score=self.spec.metric[0].loss(e.score.losses[0]) if e.score else None,
+            best_epoch=e.best_epoch,
+            epochs=e.epochs,
+            run_id=sent.run_id if sent else None,
+            error=e.error,
+            metrics=e.metrics,
+            seconds=e.seconds,
+            checkpoint=str(self.folder.checkpoint(e.number, e.kept_epoch or 0)) if is_here else None,
+            checkpoint_epoch=e.kept_epoch,
+            feasible=e.score is not None and not e.score.violation,
+            variant=e.variant,
+            over_seeds=over_seeds,
+            change=change,
+        )
+
+
+def interrupted(entry: Entry) -> Entry:
+    """The trial as it stands once its search is no longer running."""
+    if entry.state == State.RUNNING:
+        return replace(entry, state=State.CANCELLED, on_worker=False)
+    return replace(entry, on_worker=False) if entry.on_worker else entry
+
+
+def why_no_winner(candidates: list[Candidate], spec: Spec) -> str:
+    entries = [entry for candidate in candidates for entry in candidate.entries]
+    if any(candidate.score for candidate in candidates):
+        return f"no trial met the constraints ({', '.join(spec.constraints)})"
+    states = Counter(entry.state for entry in entries)
+    if not states or any(state.can_resume for state in states):
+        return "no trial has a score yet"
+    counts = " and ".join(f"{count} {state}" for state, count in states.items())
+    summary = f"every trial {next(iter(states))}" if len(states) == 1 else f"trials: {counts}"
+    errors = Counter(entry.error for entry in entries if entry.error)
+    return f"{summary}\n\n{errors.most_common(1)[0][0]}" if errors else summary

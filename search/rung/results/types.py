@@ -1,0 +1,108 @@
+"""What the Python API returns, and what `--json` prints."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from rung.params import Params
+from rung.results.statistics import Estimate
+from rung.store.record import Kind, SearchState
+from rung.trial import State
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    number: int
+    state: State
+    params: Params
+    score: float | None
+    """The first objective at the best epoch."""
+    best_epoch: int | None
+    epochs: int
+    run_id: str | None
+    error: str | None
+    metrics: dict[str, float]
+    """Every metric as of the best epoch."""
+    seconds: float
+    checkpoint: str | None
+    """The folder of its checkpoint, if that is on this machine."""
+    checkpoint_epoch: int | None
+    """The best epoch, unless the trainable gave no checkpoint for that one."""
+    feasible: bool
+    """Whether it has a score that meets the constraints."""
+    variant: str | None
+    over_seeds: Estimate | None
+    """With repeats: the mean score of its config, by which it is ranked."""
+    change: float | None
+    """For a variant: its score less that of the baseline in the same grid cell."""
+
+
+@dataclass(frozen=True)
+class Status:
+    id: str
+    name: str
+    kind: Kind
+    state: SearchState
+    message: str | None
+    created: float
+    metric: str
+    score: float | None
+    """The winner's so far."""
+    trials: dict[str, int]
+    """How many are in each state."""
+    planned: int
+    epochs: int
+    epochs_saved: int
+    """Epochs that early stopping did not have to train."""
+    run_id: str | None
+    mirror_behind: int
+    """How many runs have news that MLflow lacks."""
+    mirror_trouble: str | None
+    as_of: float | None = None
+    """When this was written, if it was read from MLflow."""
+
+
+@dataclass(frozen=True)
+class Finalist:
+    label: str
+    trials: list[int]
+    validation: Estimate | None
+    """None if it trained on all the data, diverged or failed."""
+
+
+@dataclass(frozen=True)
+class Member:
+    label: str
+    trial: int
+    weight: float
+    val_accuracy: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of retraining, continuing or ensembling."""
+
+    id: str
+    kind: Kind
+    params: Params | None = None
+    """The chosen config; None for an ensemble."""
+    finalists: list[Finalist] = field(default_factory=list)
+    """The chosen one first."""
+    within_noise: bool | None = None
+    """Whether the lead over the runner-up could be chance; None if there is no way to tell."""
+    members: list[Member] = field(default_factory=list)
+    test: dict[str, Estimate] = field(default_factory=dict)
+    """Test metrics of the chosen config over its seeds, or of the ensemble."""
+    best_member_test: dict[str, Estimate] = field(default_factory=dict)
+    classes: list[str] = field(default_factory=list)
+    confusion: list[list[int]] = field(default_factory=list)
+    """Test counts of the logged model, as `confusion[true][predicted]`."""
+    notes: list[str] = field(default_factory=list)
+    run_id: str | None = None
+    model_uri: str | None = None
+    """What to give `mlflow.pyfunc.load_model`."""
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(cls).validate_python(data)

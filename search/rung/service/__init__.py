@@ -1,0 +1,1 @@
+"""Clusters: starting one, and handing work to one through Ray's Jobs API."""

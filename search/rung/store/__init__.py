@@ -1,0 +1,1 @@
+"""What Rung keeps on disk. The record is the truth; all else derives from it."""

@@ -1,0 +1,103 @@
+"""Where each part of one search lies, and the lock that says it is running."""
+
+import fcntl
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rung.errors import InputError
+
+
+@dataclass
+class Private:
+    """What may hold secrets. It lies in a file that only its owner reads, and is never mirrored."""
+
+    env: dict[str, str] = field(default_factory=dict)
+    tracking_uri: str | None = None
+
+
+@dataclass(frozen=True)
+class SearchFolder:
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "record.db"
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "mirror.db"
+
+    @property
+    def stop_request(self) -> Path:
+        return self.path / "stop"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    def code(self, program: int) -> Path:
+        return self.path / "code" / str(program)
+
+    def checkpoints(self, trial: int) -> Path:
+        return self.path / "checkpoints" / str(trial)
+
+    def checkpoint(self, trial: int, epoch: int) -> Path:
+        """Epoch 0 holds the checkpoint that a continued trial starts from."""
+        return self.checkpoints(trial) / str(epoch)
+
+    def evaluation(self, trial: int) -> Path:
+        return self.path / "evaluations" / str(trial)
+
+    def log(self, name: int | str) -> Path:
+        """What a trial printed, by its number; or the log of the `driver` or the `mirror`."""
+        return self.path / "logs" / f"{name}.log"
+
+    def private(self) -> Private:
+        file = self.path / "private.json"
+        return Private(**json.loads(file.read_bytes())) if file.exists() else Private()
+
+    def keep_private(self, private: Private) -> None:
+        draft = self.path / "private.new"
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(vars(private)))
+        draft.replace(self.path / "private.json")
+
+    @contextmanager
+    def hold(self) -> Iterator[int]:
+        """Takes the right to write, and gives the lock's descriptor for a child to inherit.
+
+        The kernel frees the lock when its last holder dies, however that happens.
+        """
+        with (self.path / "lock").open("a+") as file:
+            deadline = time.monotonic() + 2  # Readers take it for an instant, to look.
+            while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    file.seek(0)
+                    raise InputError(
+                        f"{self.path.name} is already running, held by {file.read()}; "
+                        f"`rung stop {self.path.name}` ends it"
+                    )
+                time.sleep(0.05)
+            file.truncate(0)
+            print(f"process {os.getpid()} on {socket.gethostname()}", end="", file=file, flush=True)
+            yield file.fileno()
+
+    def is_held(self) -> bool:
+        if not (self.path / "lock").exists():
+            return False
+        with (self.path / "lock").open() as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
