@@ -1,0 +1,108 @@
+"""The top of the page: what was found, in a sentence and a few figures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from rung.params import flatten
+from rung.report import wording
+from rung.report.derived import Derived, conclusion, tested
+from rung.report.reading import Config, Reading
+from rung.store.record import SearchState
+
+
+@dataclass(frozen=True)
+class Tile:
+    caption: str
+    value: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    tiles: list[Tile]
+    settings: list[tuple[str, str]] = field(default_factory=list)
+    detail: str = ""
+    """The error behind a search with no winner."""
+    caveat: str = ""
+    """Why this may not be the last word."""
+
+
+def answer(reading: Reading, derived: Sequence[Derived]) -> Answer:
+    """`derived` includes the search itself, if it is a retraining, continuation or ensemble."""
+    winner, caveat = reading.winner, _caveat(reading)
+    tiles = [*_scores(reading), *_tests(reading, derived), *_cost(reading)]
+    if reading.outcome:
+        chosen = flatten(reading.outcome.params or {})
+        settings = [(name, wording.setting(value)) for name, value in chosen.items()]
+        return Answer(conclusion(derived[0]), tiles, settings, caveat=caveat)
+    if winner is None:
+        reason, _, detail = reading.why_no_winner.partition("\n\n")
+        return Answer(f"There is no winner: {reason}.", tiles, detail=detail, caveat=caveat)
+    settings = [(axis.name, axis.texts[0]) for axis in reading.axes if axis.texts[0]]
+    return Answer(_headline(reading, winner), tiles, settings, caveat=caveat)
+
+
+def _headline(reading: Reading, winner: Config) -> str:
+    score = f"{reading.metric.name} {wording.estimate(winner.estimate)}"
+    if len(reading.configs) == 1:
+        return f"The only config reached {score}."
+    so_far = " so far" if reading.status.state == SearchState.RUNNING else ""
+    sentence = f"The best of {len(reading.configs):,} configs{so_far} is {reading.name(winner)}"
+    sentence += f", with {score}"
+    if winner.leader.change is not None:
+        sentence += f" ({wording.signed(winner.leader.change)} on the baseline)"
+    if len(reading.front) > 1:
+        return f"{sentence}. It is one of {len(reading.front):,} on the Pareto front."
+    return f"{sentence}."
+
+
+def _scores(reading: Reading) -> Iterator[Tile]:
+    winner = reading.winner
+    if winner is None or reading.search.kind == "ensemble":
+        return
+    note = f"at epoch {winner.leader.best_epoch} of {winner.leader.epochs}, on one seed"
+    if len(winner.trials) > 1:
+        note = f"mean of {len(winner.trials)} seeds, 95% interval"
+    yield Tile(reading.metric.name, wording.estimate(winner.estimate), note)
+    goal = reading.spec.goal
+    for name in dict.fromkeys(goal.names[1:]):
+        if name != reading.metric.name:
+            bounds = [str(bound) for bound in goal.constraints if bound.name == name]
+            note = f"meets {' and '.join(bounds)}" if bounds else "also an objective"
+            yield Tile(name, wording.number(winner.measured(name)), note)
+
+
+def _tests(reading: Reading, derived: Sequence[Derived]) -> Iterator[Tile]:
+    """The latest test result of each kind; picking the highest would be tuning on the test."""
+    for run in {run.kind: run for run in derived if run.outcome and run.outcome.test}.values():
+        if result := tested(run):
+            name, value = result
+            seeds = f", {value.count} seeds" if value.count > 1 else ""
+            yield Tile(name, wording.estimate(value), run.title.lower() + seeds)
+
+
+def _cost(reading: Reading) -> Iterator[Tile]:
+    status = reading.status
+    states = sorted(status.trials.items(), key=lambda item: -item[1])
+    note = ", ".join(f"{amount:,} {state.replace('_', ' ')}" for state, amount in states)
+    yield Tile("trials", f"{len(reading.trials):,}", note)
+    note = f"{wording.duration(sum(trial.seconds for trial in reading.trials))} of training"
+    if status.epochs_saved > 0:
+        share = status.epochs_saved / (status.epochs + status.epochs_saved)
+        note += f"; early stopping saved {share:.0%} of the epochs"
+    yield Tile("epochs", f"{status.epochs:,}", note)
+
+
+def _caveat(reading: Reading) -> str:
+    status = reading.status
+    if status.state == SearchState.FINISHED:
+        return ""
+    opening = {
+        SearchState.RUNNING: f"Still running, with {len(reading.trials):,} of "
+        f"{wording.count(status.planned, 'trial')} begun",
+        SearchState.STOPPED: "Stopped before its end",
+        SearchState.FAILED: "Failed",
+        SearchState.DIED: "Unfinished",
+    }[status.state]
+    return f"{opening}: {status.message.splitlines()[0]}" if status.message else f"{opening}."

@@ -1,0 +1,170 @@
+"""What a careful reader would notice in a search, in plain sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rung.report import shapes, wording
+from rung.report.axes import Axis, is_number, place_in
+from rung.report.reading import Config, Reading
+from rung.results.search import Search
+from rung.results.types import TrialResult
+from rung.spec.space import Choice, Range
+from rung.trial import State
+
+MOST_EXAMINED = 100
+"""The curves of this many leading configs are looked at."""
+EDGE = 0.05
+"""The share of a range, at each end, that counts as its edge."""
+
+
+def findings(search: Search) -> list[str]:
+    return findings_of(Reading(search))
+
+
+def findings_of(reading: Reading) -> list[str]:
+    """Those about the winner come first."""
+    return [
+        *_winner_curves(reading),
+        *_lead(reading),
+        *_edges(reading),
+        *_other_curves(reading),
+        *_constraints(reading),
+        *_mishaps(reading),
+    ]
+
+
+def verdict(leader: str, runner_up: str, within_noise: bool) -> str:
+    if within_noise:
+        return f"The lead of {leader} over {runner_up} is within the noise between seeds."
+    return f"The lead of {leader} over {runner_up} is larger than the noise between seeds."
+
+
+def last_line(error: str | None) -> str:
+    return wording.clipped(((error or "").strip() or "no message").splitlines()[-1], 200)
+
+
+def _winner_curves(reading: Reading) -> Iterator[str]:
+    if not reading.winner:
+        return
+    trial, metric = reading.winner.leader, reading.metric
+    curve, subject = (
+        reading.curve(trial.number),
+        f"The best config ({reading.name(reading.winner)})",
+    )
+    if turn := shapes.turn(curve, metric):
+        course = f"{turn.pair.main} went from {wording.number(turn.best)} "
+        course += f"to {wording.number(turn.last)}"
+        yield (
+            f"{subject} overfits from epoch {turn.epoch}: {course} "
+            f"while {turn.pair.training} kept improving."
+            if turn.is_overfitting
+            else f"{subject} got worse after epoch {turn.epoch}: {course}."
+        )
+    elif trial.state == State.COMPLETED and (gain := shapes.late_gain(curve, metric)):
+        span = "epoch" if gain[0] == 1 else f"{gain[0]} epochs"
+        yield (
+            f"{subject} was still improving at the end: {metric.name} improved by "
+            f"{gain[1]:.2g} over the last {span}, so more than {trial.epochs} may help."
+        )
+
+
+def _lead(reading: Reading) -> Iterator[str]:
+    rivals = [config for config in reading.configs[:2] if config.can_win]
+    if len(rivals) < 2 or reading.outcome:
+        return
+    first, second = rivals
+    if first.estimate and second.estimate:
+        within_noise = first.estimate.within_noise_of(second.estimate)
+        if within_noise is not None:
+            yield verdict(f"“{reading.name(first)}”", f"“{reading.name(second)}”", within_noise)
+
+
+def _edges(reading: Reading) -> Iterator[str]:
+    if not reading.winner or len(reading.scored) < 3:
+        return
+    ends = [(axis, end) for axis in reading.parameters if (end := _end(axis))]
+    if len(ends) > 3:
+        names = wording.listing([axis.name for axis, _ in ends], 6)
+        yield f"The best values of {names} are at the edge of their ranges."
+        return
+    for axis, end in ends:
+        yield (
+            f"The best {axis.name}, {axis.texts[0]}, is at the {end} edge of its range; "
+            f"a {'lower' if end == 'lower' else 'higher'} value may do better."
+        )
+
+
+def _end(axis: Axis) -> str | None:
+    """The end of its range at which the winner's value lies, if one could look beyond it."""
+    value, domain = axis.values[0], axis.domain
+    if axis.name == "seed" or not is_number(value) or domain is None or domain.size < 3:
+        return None
+    if isinstance(domain, Choice):
+        if not all(map(is_number, domain.values)) or value not in domain.values:
+            return None
+        low, high = min(domain.values), max(domain.values)
+        at_low, at_high = value == low, value == high
+    else:
+        low, high = domain.low, domain.high
+        at_low, at_high = _near_ends(domain, value)
+    return "lower" if at_low and low != 0 else "upper" if at_high and high != 0 else None
+
+
+def _near_ends(span: Range, value: float) -> tuple[bool, bool]:
+    if not span.low <= value <= span.high:
+        return False, False
+    place = place_in(span, value)
+    return place <= EDGE, place >= 1 - EDGE or value == span.value_at(span.high)
+
+
+def _other_curves(reading: Reading) -> Iterator[str]:
+    overfit, improving, stuck, lagging = [], [], [], []
+    for config in reading.scored[:MOST_EXAMINED]:
+        if config is reading.winner or config.leader.state != State.COMPLETED:
+            continue
+        curve, name = reading.curve(config.leader.number), reading.name(config)
+        if reading.winner and shapes.is_stuck(curve, reading.metric, reading.winner.score):
+            stuck.append(f"{name} (at best {wording.number(config.score)})")
+        elif (turn := shapes.turn(curve, reading.metric)) and turn.is_overfitting:
+            overfit.append(f"{name} (from epoch {turn.epoch})")
+        elif shapes.late_gain(curve, reading.metric):
+            improving.append(name)
+        elif shapes.lags_in_training(curve, reading.metric):
+            lagging.append(name)
+    for opening, names in (
+        ("Overfitting, with validation getting worse as training improves", overfit),
+        ("Still improving at the end", improving),
+        ("Worse in training than in validation, so perhaps underfitting", lagging),
+        ("Hardly learned at all", stuck),
+    ):
+        if names:
+            yield f"{opening}: {wording.listing(names)}."
+
+
+def _constraints(reading: Reading) -> Iterator[str]:
+    missed = [config for config in reading.scored if not config.can_win]
+    if not missed:
+        return
+    sentence = (
+        f"{len(missed):,} of {wording.count(len(reading.scored), 'config')} missed "
+        f"{' or '.join(reading.spec.constraints)}"
+    )
+    loss = reading.metric.loss
+    best = min(missed, key=lambda config: loss(config.score))
+    if reading.winner and loss(best.score) < loss(reading.winner.score):
+        sentence += f"; otherwise {reading.name(best)} would lead, at {wording.number(best.score)}"
+    yield f"{sentence}."
+
+
+def _mishaps(reading: Reading) -> Iterator[str]:
+    def in_state(state: State) -> list[tuple[Config, TrialResult]]:
+        return [(c, t) for c in reading.configs for t in c.trials if t.state == state]
+
+    for state, verb in ((State.DIVERGED, "diverged"), (State.TIMED_OUT, "ran out of time")):
+        if found := in_state(state):
+            names = [f"{reading.trial_name(c, t)} (epoch {t.epochs})" for c, t in found]
+            yield f"{wording.count(len(found), 'trial')} {verb}: {wording.listing(names)}."
+    if failed := in_state(State.FAILED):
+        error, times = Counter(last_line(trial.error) for _, trial in failed).most_common(1)[0]
+        share = "" if times == len(failed) else f", {times:,} of them"
+        yield f"{wording.count(len(failed), 'trial')} failed{share} with “{error}”."
