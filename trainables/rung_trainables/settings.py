@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
 
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 _OWN_MODEL = re.compile(r"[^:]+:[A-Za-z_]\w*")
@@ -32,11 +33,19 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, int | float) else value
 
 
-Count = Annotated[int, Field(ge=1)]
-Natural = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-Share = Annotated[float, Field(gt=0, lt=1)]
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):  # `crop: true` would otherwise be one pixel
+        raise PydanticCustomError("number", "should be a number")
+    return value
+
+
+_NUMBER = BeforeValidator(_not_boolean)
+Count = Annotated[int, Field(ge=1), _NUMBER]
+Natural = Annotated[int, Field(ge=0), _NUMBER]
+Positive = Annotated[float, Field(gt=0), _NUMBER]
+NonNegative = Annotated[float, Field(ge=0), _NUMBER]
+Fraction = Annotated[float, Field(ge=0, lt=1), _NUMBER]
+Share = Annotated[float, Field(gt=0, lt=1), _NUMBER]
 Counts = Annotated[tuple[Count, ...], BeforeValidator(_listed)]
 Fractions = Annotated[tuple[Fraction, ...], BeforeValidator(_listed)]
 
@@ -50,7 +59,7 @@ class Augment(_Section):
 
     crop: Natural = 0
     flip: Literal[False, True, "alternate"] = False
-    rotate: Annotated[float, Field(ge=0, le=180)] = 0
+    rotate: NonNegative = 0
     color_jitter: Fraction = 0
     cutout: Natural = 0
 
@@ -80,7 +89,7 @@ class Settings(_Section):
     lr: Positive | None = None
     momentum: Fraction = 0.9
     nesterov: bool = False
-    weight_decay: Annotated[float, Field(ge=0)] = 0
+    weight_decay: NonNegative = 0
     head_lr: Positive = 0.02
     bias_lr: Positive = 0.02
     clip_norm: Positive | None = None
@@ -93,7 +102,7 @@ class Settings(_Section):
     lr_decay: Annotated[float, Field(gt=0, le=1)] = 0.1
     decay_every: Count = 10
     milestones: Counts = ()
-    warmup_epochs: Annotated[float, Field(ge=0)] = 0
+    warmup_epochs: NonNegative = 0
 
     mixed_precision: bool = True
     cuda_graph: bool = True
@@ -231,14 +240,20 @@ class TextSettings(Settings):
     embedding_dim: Count = 16
     dense: Counts = (8,)
 
+    @model_validator(mode="after")
+    def _check_optimizer(self) -> Self:
+        if self.optimizer == "muon":
+            raise ValueError("optimizer: 'muon' is for convolutions. Use adam, adamw or sgd.")
+        return self
+
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or "" if none is close."""
-    names = list(known)
+    names = {name.lower(): name for name in known}
     spelt_out = word.lower().replace("learning_rate", "lr")
     nested = [name for name in names if name.endswith(f".{spelt_out}")]
     close = nested or get_close_matches(spelt_out, names, n=1)
-    return f"Did you mean {close[0]!r}?" if close else ""
+    return f"Did you mean {names[close[0]]!r}?" if close else ""
 
 
 def check(kind: str, config: Mapping[str, Any]) -> None:

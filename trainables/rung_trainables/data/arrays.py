@@ -102,6 +102,8 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
                 f"data: {source} has images of shape {images.shape} and labels of shape "
                 f"{labels.shape}. Save [N, H, W] or [N, H, W, C] images, and N labels."
             )
+        if labels.dtype.kind == "f" and np.isnan(labels).any():
+            raise ValueError(f"data: {source} has images without a label (NaN). Remove them.")
         stacks.append(_channels_last(images))
         values += labels.astype(str).tolist()
         parts += [part] * len(labels)

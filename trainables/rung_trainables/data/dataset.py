@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int64]
 
 LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]00?|\.0+[eE]\+?0+)?")
 
 
 class Part(IntEnum):
@@ -67,7 +67,7 @@ def _tidy(label: str) -> tuple[tuple[bool, int, str], str]:
     """A label's sort key, which puts numbers first and by value, and its name."""
     label = label.strip()
     if match := _WHOLE_NUMBER.fullmatch(label):
-        return (False, int(match[1]), ""), str(int(match[1]))
+        return (False, int(match[1]), ""), match[1]
     return (True, 0, label.casefold()), label
 
 

@@ -40,4 +40,4 @@ def load_images(settings: ImageSettings) -> Dataset:
             return read_folders(root, files, size, scratch)
         return read_npz(root, size)
 
-    return cached((str(root), size, columns), fingerprint(tables or files), read)
+    return cached((str(root), size, columns), fingerprint(files), read)

@@ -20,6 +20,10 @@ _HEADER_WITHIN = 20  # rows; titles and notes may come first
 Row = tuple[str, Any, Any]  # where it is, its text and its label
 
 
+class UnlabelledError(ValueError):
+    """A table has no labels at all, as the test splits of competitions do."""
+
+
 class Columns(NamedTuple):
     """The names that the text and label columns may have."""
 
@@ -33,23 +37,29 @@ class Columns(NamedTuple):
 
     def find(self, header: Sequence[str], file: Path) -> tuple[str, str]:
         """The two names as this header spells them."""
-        return (
-            find_column(header, "text_column", self.text, file),
-            find_column(header, "label_column", self.label, file),
-        )
+        text = find_column(header, "text_column", self.text, file)
+        try:
+            return text, find_column(header, "label_column", self.label, file)
+        except ValueError as error:
+            raise UnlabelledError(error) from None
 
 
-def read_table(file: Path, columns: Columns, may_be_unlabelled: bool) -> list[tuple[str, str]]:
-    """Each row's text and label, without empty rows. An unlabelled test file has no rows."""
+def read_table(file: Path, columns: Columns) -> list[tuple[str, str]]:
+    """The text and label of each row that has a text."""
     readers = {".parquet": _parquet_rows, ".jsonl": _json_rows, ".ndjson": _json_rows}
     read = readers.get(file.suffix.lower(), _csv_rows)
-    cells = ((place, _cell(text), _cell(label)) for place, text, label in read(file, columns))
-    rows = [(place, text, label) for place, text, label in cells if text or label]
+    rows = []
+    for place, text, label in read(file, columns):
+        if isinstance(text, list | dict) or isinstance(label, list | dict):
+            raise ValueError(
+                f"data: {place} of {file} has a list or mapping as its text or label, which should "
+                "each be a single value. Name other columns, or flatten these."
+            )
+        if _cell(text):
+            rows.append((place, _cell(text), _cell(label)))
     unlabelled = [place for place, _, label in rows if not label]
-    if may_be_unlabelled and len(unlabelled) == len(rows):
-        return []
     if unlabelled:
-        raise ValueError(
+        raise (UnlabelledError if len(unlabelled) == len(rows) else ValueError)(
             f"data: {unlabelled[0]} of {file} has a text but no label ({len(unlabelled)} in all). "
             "Give it one, or remove it."
         )
@@ -72,6 +82,8 @@ def _read_text(file: Path) -> str:
 
 def _csv_rows(file: Path, columns: Columns) -> Iterator[Row]:
     content = _read_text(file)
+    if not content.strip():
+        return
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     delimiter, above, header = _find_header(content, columns)
     text, label = map(header.index, columns.find(header, file))

@@ -10,8 +10,10 @@ import numpy as np
 
 from rung_trainables.data.dataset import Indices, Part, number_labels
 from rung_trainables.data.files import fingerprint, list_files, parts_of
-from rung_trainables.data.tables import TABLE_ENDINGS, Columns, read_table
+from rung_trainables.data.tables import TABLE_ENDINGS, Columns, UnlabelledError, read_table
 from rung_trainables.settings import TextSettings
+
+_COMMON = 10  # rows of one class
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +41,36 @@ def load_texts(settings: TextSettings) -> Corpus:
 
 @lru_cache(maxsize=1)
 def _read(root: Path, files: tuple[Path, ...], columns: Columns, _version: str) -> Corpus:
-    rows = [
-        (text, label, part)
-        for file, part in parts_of(root, files).items()
-        for text, label in read_table(file, columns, may_be_unlabelled=part is Part.TEST)
-    ]
+    rows = []
+    for file, part in parts_of(root, files).items():
+        try:
+            rows += [(text, label, part) for text, label in read_table(file, columns)]
+        except UnlabelledError:
+            if part is not Part.TEST:
+                raise
     if not rows:
-        raise ValueError(f"data: {root} has no rows. Add texts and labels below the header.")
+        raise ValueError(
+            f"data: {root} has no rows with a text. Add texts and labels below the header."
+        )
     texts, values, parts = zip(*rows, strict=True)
     labels, classes = number_labels(values)
-    if len(classes) > max(len(rows) // 2, 2):
+    corpus = Corpus(list(texts), labels, np.array(parts), classes)
+    _check_classes(root, corpus)
+    return corpus
+
+
+def _check_classes(root: Path, corpus: Corpus) -> None:
+    """Refuses labels that are no classes: a column of ids, or a lone row of totals or units."""
+    counts = np.bincount(corpus.labels)
+    if len(counts) > max(len(corpus.texts) // 2, 2):
         raise ValueError(
-            f"label_column: the {len(rows)} rows of {root} have {len(classes)} different labels, "
-            f"such as {classes[0][:60]!r}, but classes should repeat. Name the column of classes."
+            f"label_column: the {len(corpus.texts)} rows of {root} have {len(counts)} different "
+            f"labels, such as {corpus.classes[0][:60]!r}. Name a column of classes."
         )
-    return Corpus(list(texts), labels, np.array(parts), classes)
+    rare = np.flatnonzero(counts < _COMMON)
+    if len(counts) > 2 and counts[rare].sum() == 1:
+        text = corpus.texts[int((corpus.labels == rare[0]).argmax())]
+        raise ValueError(
+            f"data: in {root} only the row {text[:60]!r} has the label "
+            f"{corpus.classes[rare[0]]!r}, like a total or a typing error. Correct or remove it."
+        )

@@ -63,7 +63,7 @@ class ImageNetwork(nn.Module):
 
     def _logits(self, pixels: Tensor) -> Tensor:
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        logits: Tensor = self.network(pixels.contiguous(memory_format=layout))
+        logits: Tensor = self.network(pixels.to(memory_format=layout))
         return logits
 
 

@@ -1,0 +1,195 @@
+"""Image folders, Parquet, arrays and their cache."""
+
+import io
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from PIL import Image
+
+from rung_trainables.data import decode, images
+from rung_trainables.settings import ImageSettings
+
+RED = [200, 0, 0]
+
+
+def load(data, **parameters):
+    return images.load_images(ImageSettings.parse({"data": str(data)} | parameters))
+
+
+def save(path, image=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (image or Image.new("RGB", (6, 4), tuple(RED))).save(path, **options)
+
+
+def write_parquet(path, pixels, labels, names=None):
+    files = [io.BytesIO() for _ in pixels]
+    for file, image in zip(files, pixels, strict=True):
+        Image.fromarray(image).save(file, "png")
+    cells = [{"bytes": file.getvalue(), "path": None} for file in files]
+    info = {"info": {"features": {"label": {"names": names}}}}
+    metadata = {"huggingface": json.dumps(info)} if names else None
+    pq.write_table(pa.table({"img": cells, "label": labels}, metadata=metadata), path)
+
+
+@pytest.fixture
+def pixels():
+    return np.random.default_rng(0).integers(256, size=(12, 5, 7, 3), dtype=np.uint8)
+
+
+def test_a_folder_of_mixed_images_and_stray_files(tmp_path):
+    save(tmp_path / "cat/1.PNG")
+    save(tmp_path / "cat/2.png", Image.new("L", (60, 50), 90))
+    save(tmp_path / "cat/3.gif", Image.new("RGB", (6, 4), tuple(RED)).quantize())
+    save(tmp_path / "cat/4.png", Image.new("RGBA", (3, 2), (1, 2, 3, 0)))
+    save(tmp_path / "dog/old/5.png", Image.fromarray(np.full((4, 6), 0x8000, np.uint16)))
+    save(tmp_path / "cover.png")
+    save(tmp_path / ".thumbnails/1.png")
+    for stray in ("cat/notes.txt", "cat/._1.png", "dog/Thumbs.db"):
+        (tmp_path / stray).write_text("no image")
+    dataset = load(tmp_path)
+    assert (dataset.classes, dataset.labels.tolist()) == (("cat", "dog"), [0, 0, 0, 0, 1])
+    assert dataset.inputs.shape == (5, 4, 6, 3)
+    assert dataset.inputs[:, 1, 1].tolist() == [RED, [90] * 3, RED, [255] * 3, [128] * 3]
+
+
+def test_exif_rotation_is_applied_and_grey_data_has_one_channel(tmp_path):
+    upright = np.arange(24, dtype=np.uint8).reshape(4, 6)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turn clockwise to view
+    save(tmp_path / "a/1.png", Image.fromarray(np.rot90(upright)), exif=exif)
+    save(tmp_path / "b/1.png", Image.fromarray(upright))
+    assert np.array_equal(load(tmp_path).inputs, [upright[..., None]] * 2)
+
+
+def test_split_folders(tmp_path):
+    for name in ("Train/10/a", "Train/9/a", "valid/9/a", "test/10/a", "test/unlabelled", "x/y/z"):
+        save(tmp_path / f"{name}.jpg")
+    dataset = load(tmp_path, image_size=[8, 2])
+    assert (dataset.classes, dataset.inputs.shape) == (("9", "10"), (4, 8, 2, 3))
+    assert sorted(zip(dataset.parts, dataset.labels, strict=True)) == [
+        (0, 0),
+        (0, 1),
+        (1, 0),
+        (2, 1),
+    ]
+
+
+def test_split_folders_without_classes_are_not_taken_for_classes(tmp_path):
+    save(tmp_path / "train/1.png")
+    save(tmp_path / "test/1.png")
+    with pytest.raises(ValueError, match="a folder of images for each class"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("per_process", [1, 500], ids=["forked", "in process"])
+def test_a_broken_image_is_named_and_can_be_removed(tmp_path, monkeypatch, pixels, per_process):
+    monkeypatch.setattr(decode, "_IMAGES_PER_PROCESS", per_process)
+    for number, image in enumerate(pixels):
+        save(tmp_path / f"{number // 6}/{number:02}.png", Image.fromarray(image))
+    broken = tmp_path / "1/cut.png"
+    broken.write_bytes((tmp_path / "0/00.png").read_bytes()[:80])
+    with pytest.raises(ValueError, match=r"1/cut.png is not a readable image"):
+        load(tmp_path, image_size=[5, 7])
+    broken.unlink()
+    assert np.array_equal(load(tmp_path, image_size=[5, 7]).inputs, pixels)
+
+
+def test_parquet_shards_keep_their_splits_order_and_class_names(tmp_path, monkeypatch, pixels):
+    monkeypatch.setattr("rung_trainables.data.parquet._ROUND_BYTES", 500)
+    for name, rows in {"train-0": slice(4), "train-1": slice(4, 8), "test-0": slice(8, 12)}.items():
+        write_parquet(tmp_path / f"{name}.parquet", pixels[rows], [1, 0, 1, 1], ["zebra", "ant"])
+    dataset = load(tmp_path)
+    assert np.array_equal(dataset.inputs, pixels)
+    assert (dataset.classes, dataset.labels.tolist()) == (("zebra", "ant"), [1, 0, 1, 1] * 3)
+    assert dataset.parts.tolist() == [0] * 8 + [2] * 4
+
+
+def test_an_unlabelled_parquet_test_split_is_left_out(tmp_path, pixels):
+    write_parquet(tmp_path / "train.parquet", pixels[:2], [0, 1], ["a", "b"])
+    write_parquet(tmp_path / "test.parquet", pixels[:2], [-1, -1], ["a", "b"])
+    assert load(tmp_path).parts.tolist() == [0, 0]
+
+
+def test_parquet_errors(tmp_path, pixels):
+    path = tmp_path / "images.parquet"
+    write_parquet(path, pixels[:2], ["cat", None])
+    with pytest.raises(ValueError, match=r"row 2 of .* has no label"):
+        load(path)
+    with pytest.raises(ValueError, match=r"no column 'kind'.* one of: 'img', 'label'"):
+        load(path, label_column="kind")
+    path.write_text("cut short")
+    with pytest.raises(ValueError, match="is not readable Parquet"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        lambda x, y: {"x": x, "y": y},
+        lambda x, y: {"X_train": x.transpose(0, 3, 1, 2) / 255, "Y_train": np.eye(3)[y]},
+        lambda x, y: {"train_images": x.astype(int), "train_labels": y[:, None] * 1.0},
+        lambda x, y: {"data": x, "target": np.array(list("abc"))[y], "target_names": ["?"]},
+    ],
+)
+def test_npz_layouts_read_alike(tmp_path, pixels, arrays):
+    np.savez(tmp_path / "data.npz", **arrays(pixels, np.arange(12) % 3))
+    dataset = load(tmp_path / "data.npz")
+    assert np.array_equal(dataset.inputs, pixels)
+    assert dataset.labels.tolist() == [0, 1, 2] * 4
+    assert load(tmp_path / "data.npz", image_size=4).inputs.shape == (12, 4, 4, 3)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"a": np.ones((2, 5, 5))}, r"arrays \['a'\].* Name them x and y"),
+        ({"x": np.ones((2, 5, 5)), "y": [0]}, r"labels of shape \(1,\)"),
+        ({"x": -np.ones((2, 5, 5)), "y": [0, 1]}, "before normalising"),
+        ({"x": np.ones((2, 5, 5)), "y": np.ones((2, 3))}, "not one-hot"),
+        ({"x": np.ones((2, 5, 5)), "y": [0, np.nan]}, "without a label"),
+        ({"x": np.ones((2, 5, 5)), "y": [None, 1]}, "unsafe to load"),
+    ],
+)
+def test_npz_errors(tmp_path, arrays, message):
+    np.savez(tmp_path / "data.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path / "data.npz")
+
+
+def test_named_data_sets_come_from_torchvision(monkeypatch, pixels):
+    def download(root, train, download):
+        rows = pixels[:8] if train else pixels[8:]
+        return SimpleNamespace(data=rows, targets=[0, 1] * (len(rows) // 2), classes=["b", "a"])
+
+    monkeypatch.setattr("torchvision.datasets.CIFAR100", download)
+    dataset = load("cifar100")
+    assert np.array_equal(dataset.inputs, pixels)
+    assert (dataset.classes, dataset.parts.tolist()) == (("b", "a"), [0] * 8 + [2] * 4)
+    with pytest.raises(ValueError, match="Did you mean 'fashion-mnist'"):
+        load("FashionMNIST")
+
+
+def test_data_is_decoded_once_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    reads, read_folders = [], images.read_folders
+    monkeypatch.setattr(images, "read_folders", lambda *a: reads.append(1) or read_folders(*a))
+    data = tmp_path / "data"
+    save(data / "a/1.png")
+    save(data / "b/1.png")
+    with ThreadPoolExecutor(4) as workers:
+        first, *others = workers.map(load, [data] * 4)
+    assert len(reads) == 1 and all(other is first for other in others)
+
+    save(data / "b/1.png", Image.new("RGB", (60, 40), "blue"))
+    assert load(data).inputs[1, 0, 0].tolist() == [0, 0, 255]
+    assert first.inputs[1, 0, 0].tolist() == RED  # a running trial keeps the data it began with
+    assert len(list((tmp_path / "cache").rglob("inputs.npy"))) == 1
+
+    shutil.rmtree(tmp_path / "cache")
+    assert load(data).inputs[1, 0, 0].tolist() == [0, 0, 255]

@@ -1,0 +1,54 @@
+"""Splits are disjoint, stratified and keep repeats together."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rung_trainables.data.splits import split
+from rung_trainables.settings import TextSettings
+
+quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+
+
+def splits_of(labels, parts=None, groups=None, **parameters):
+    parts = np.zeros_like(labels) if parts is None else parts
+    return split(labels, parts, TextSettings.parse({"data": "table"} | parameters), groups)
+
+
+@quick
+@given(
+    st.lists(st.integers(5, 80), min_size=2, max_size=6), st.floats(0.05, 0.5), st.integers(0, 9)
+)
+def test_splits_cover_all_rows_once_and_are_stratified(sizes, fraction, seed):
+    labels = np.random.default_rng(seed).permutation(np.repeat(range(len(sizes)), sizes))
+    splits = splits_of(labels, val_fraction=fraction, split_seed=seed)
+    assert sorted([*splits.train, *splits.val, *splits.test]) == list(range(len(labels)))
+    pool = np.bincount(labels[[*splits.train, *splits.val]])
+    held = np.bincount(labels[splits.val], minlength=len(sizes))
+    assert np.abs(held - pool * len(splits.val) / pool.sum()).max() <= 1
+
+
+@quick
+@given(st.integers(0, 1000), st.sampled_from([(), (1,), (2,), (1, 2)]))
+def test_no_group_straddles_splits_even_where_the_data_has_it_do_so(seed, own_splits):
+    random = np.random.default_rng(seed)
+    labels, groups = random.integers(3, size=200), random.integers(120, size=200)
+    splits = splits_of(labels, random.choice([0, 0, 0, *own_splits], 200), groups)
+    sets = [set(groups[rows]) for rows in (splits.train, splits.val, splits.test)]
+    assert sum(map(len, sets)) == len(set.union(*sets)) == len(set(groups))
+
+
+def test_own_splits_are_kept_and_subsets_are_balanced():
+    labels, parts = np.arange(300) % 2, np.repeat([0, 1, 2], 100)
+    splits = splits_of(labels, parts, train_size=20, test_size=10)
+    assert splits.val.tolist() == list(range(100, 200))
+    assert np.bincount(labels[splits.train]).tolist() == [10, 10]
+    assert np.bincount(labels[splits.test]).tolist() == [5, 5]
+    assert splits.train.max() < 100 and splits.test.min() >= 200
+
+
+@pytest.mark.parametrize("labels", [[0], [0, 1], [0] * 50])
+def test_too_little_data_is_refused(labels):
+    with pytest.raises(ValueError, match="needs rows in each split and two classes"):
+        splits_of(np.array(labels))
