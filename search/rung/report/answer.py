@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rung.params import flatten
 from rung.report import wording
 from rung.report.derived import Derived, conclusion, tested
+from rung.report.findings import finalists_lead
 from rung.report.reading import Config, Reading
 from rung.store.record import SearchState
 
@@ -26,6 +27,8 @@ class Answer:
     """The error behind a search with no winner."""
     caveat: str = ""
     """Why this may not be the last word."""
+    remark: str = ""
+    """What fresh seeds made of the finalists."""
 
 
 def answer(reading: Reading, derived: Sequence[Derived]) -> Answer:
@@ -40,7 +43,14 @@ def answer(reading: Reading, derived: Sequence[Derived]) -> Answer:
         reason, _, detail = reading.why_no_winner.partition("\n\n")
         return Answer(f"There is no winner: {reason}.", tiles, detail=detail, caveat=caveat)
     settings = [(axis.name, axis.texts[0]) for axis in reading.axes if axis.texts[0]]
-    return Answer(_headline(reading, winner), tiles, settings, caveat=caveat)
+    return Answer(_headline(reading, winner), tiles, settings, "", caveat, _remark(derived))
+
+
+def _remark(derived: Sequence[Derived]) -> str:
+    for run in reversed(derived):
+        if run.outcome and (lead := finalists_lead(run.outcome)):
+            return f"{conclusion(run)} {lead}"
+    return ""
 
 
 def _headline(reading: Reading, winner: Config) -> str:
@@ -48,8 +58,8 @@ def _headline(reading: Reading, winner: Config) -> str:
     if len(reading.configs) == 1:
         return f"The only config reached {score}."
     so_far = " so far" if reading.status.state == SearchState.RUNNING else ""
-    sentence = f"The best of {len(reading.configs):,} configs{so_far} is {reading.name(winner)}"
-    sentence += f", with {score}"
+    name = f"“{reading.name(winner)}”" if winner.leader.variant else reading.name(winner)
+    sentence = f"The best of {len(reading.configs):,} configs{so_far} is {name}, with {score}"
     if winner.leader.change is not None:
         sentence += f" ({wording.signed(winner.leader.change)} on the baseline)"
     if len(reading.front) > 1:
@@ -61,7 +71,7 @@ def _scores(reading: Reading) -> Iterator[Tile]:
     winner = reading.winner
     if winner is None or reading.search.kind == "ensemble":
         return
-    note = f"at epoch {winner.leader.best_epoch} of {winner.leader.epochs}, on one seed"
+    note = f"at epoch {winner.leader.best_epoch} of {winner.leader.epochs}"
     if len(winner.trials) > 1:
         note = f"mean of {len(winner.trials)} seeds, 95% interval"
     yield Tile(reading.metric.name, wording.estimate(winner.estimate), note)
@@ -79,7 +89,8 @@ def _tests(reading: Reading, derived: Sequence[Derived]) -> Iterator[Tile]:
         if result := tested(run):
             name, value = result
             seeds = f", {value.count} seeds" if value.count > 1 else ""
-            yield Tile(name, wording.estimate(value), run.title.lower() + seeds)
+            chosen = [f" of {f.label}" for f in run.outcome.finalists[:1]] if run.outcome else []
+            yield Tile(name, wording.estimate(value), "".join([run.title.lower(), *chosen, seeds]))
 
 
 def _cost(reading: Reading) -> Iterator[Tile]:

@@ -69,7 +69,7 @@ def conclusion(run: Derived) -> str:
         subject = f"The ensemble of {wording.count(len(outcome.members), 'model')}"
     else:
         chosen = outcome.finalists[0] if outcome.finalists else None
-        verb = "Trained on" if run.kind == "continue" else "Retrained"
+        verb = "Trained further" if run.kind == "continue" else "Retrained"
         subject = f"{verb}, {chosen.label if chosen else 'the model'}"
         if chosen and chosen.validation:
             results.append(f"{run.reading.metric.name} {wording.estimate(chosen.validation)}")

@@ -7,7 +7,7 @@ from rung.report import shapes, wording
 from rung.report.axes import Axis, is_number, place_in
 from rung.report.reading import Config, Reading
 from rung.results.search import Search
-from rung.results.types import TrialResult
+from rung.results.types import Outcome, TrialResult
 from rung.spec.space import Choice, Range
 from rung.trial import State
 
@@ -33,10 +33,19 @@ def findings_of(reading: Reading) -> list[str]:
     ]
 
 
-def verdict(leader: str, runner_up: str, within_noise: bool) -> str:
-    if within_noise:
-        return f"The lead of {leader} over {runner_up} is within the noise between seeds."
-    return f"The lead of {leader} over {runner_up} is larger than the noise between seeds."
+def finalists_lead(outcome: Outcome) -> str | None:
+    """Whether the chosen finalist's lead is noise, if it had a rival."""
+    labels = [finalist.label for finalist in outcome.finalists if finalist.validation]
+    if len(labels) < 2:
+        return None
+    if outcome.within_noise is None:
+        return f"Without several seeds of each, the lead of {labels[0]} may be chance."
+    return _verdict(labels[0], labels[1], outcome.within_noise)
+
+
+def _verdict(leader: str, runner_up: str, within_noise: bool) -> str:
+    size = "within" if within_noise else "larger than"
+    return f"The lead of {leader} over {runner_up} is {size} the noise between seeds."
 
 
 def last_line(error: str | None) -> str:
@@ -70,13 +79,15 @@ def _winner_curves(reading: Reading) -> Iterator[str]:
 
 def _lead(reading: Reading) -> Iterator[str]:
     rivals = [config for config in reading.configs[:2] if config.can_win]
+    if reading.outcome:
+        yield from filter(None, [finalists_lead(reading.outcome)])
     if len(rivals) < 2 or reading.outcome:
         return
     first, second = rivals
     if first.estimate and second.estimate:
         within_noise = first.estimate.within_noise_of(second.estimate)
         if within_noise is not None:
-            yield verdict(f"“{reading.name(first)}”", f"“{reading.name(second)}”", within_noise)
+            yield _verdict(f"“{reading.name(first)}”", f"“{reading.name(second)}”", within_noise)
 
 
 def _edges(reading: Reading) -> Iterator[str]:
@@ -118,27 +129,47 @@ def _near_ends(span: Range, value: float) -> tuple[bool, bool]:
 
 
 def _other_curves(reading: Reading) -> Iterator[str]:
-    overfit, improving, stuck, lagging = [], [], [], []
+    overfit, improving, stuck, lagging = {}, {}, {}, {}
     for config in reading.scored[:MOST_EXAMINED]:
         if config is reading.winner or config.leader.state != State.COMPLETED:
             continue
         curve, name = reading.curve(config.leader.number), reading.name(config)
         if reading.winner and shapes.is_stuck(curve, reading.metric, reading.winner.score):
-            stuck.append(f"{name} (at best {wording.number(config.score)})")
+            stuck[config.place] = name
         elif (turn := shapes.turn(curve, reading.metric)) and turn.is_overfitting:
-            overfit.append(f"{name} (from epoch {turn.epoch})")
+            overfit[config.place] = f"{name} (from epoch {turn.epoch})"
         elif shapes.late_gain(curve, reading.metric):
-            improving.append(name)
+            improving[config.place] = name
         elif shapes.lags_in_training(curve, reading.metric):
-            lagging.append(name)
-    for opening, names in (
-        ("Overfitting, with validation getting worse as training improves", overfit),
+            lagging[config.place] = name
+    if overfit:
+        names = wording.listing(list(overfit.values()))
+        yield f"Overfitting, with validation getting worse as training improves: {names}."
+    for opening, found in (
         ("Still improving at the end", improving),
         ("Worse in training than in validation, so perhaps underfitting", lagging),
         ("Hardly learned at all", stuck),
     ):
-        if names:
-            yield f"{opening}: {wording.listing(names)}."
+        if found:
+            names = _in_common(reading, set(found)) or wording.listing(list(found.values()))
+            yield f"{opening}: {names}."
+
+
+def _in_common(reading: Reading, places: set[int]) -> str | None:
+    """A short name for several configs, if one value or one end of a range sets them apart."""
+    for axis in reading.axes if 1 < len(places) < len(reading.configs) else []:
+        inside = sorted((axis.levels[place], place) for place in places)
+        outside = {level for place, level in enumerate(axis.levels) if place not in places}
+        (low, lowest), (high, highest) = inside[0], inside[-1]
+        every = f"every config with {axis.name}"
+        if low == high and low not in outside and axis.texts[lowest]:
+            return f"{every} {axis.texts[lowest]}"
+        if len(places) > 2 and all(map(is_number, axis.values)):
+            if low > max(outside):
+                return f"{every} {axis.texts[lowest]} or more"
+            if high < min(outside):
+                return f"{every} {axis.texts[highest]} or less"
+    return None
 
 
 def _constraints(reading: Reading) -> Iterator[str]:
@@ -163,7 +194,8 @@ def _mishaps(reading: Reading) -> Iterator[str]:
     for state, verb in ((State.DIVERGED, "diverged"), (State.TIMED_OUT, "ran out of time")):
         if found := in_state(state):
             names = [f"{reading.trial_name(c, t)} (epoch {t.epochs})" for c, t in found]
-            yield f"{wording.count(len(found), 'trial')} {verb}: {wording.listing(names)}."
+            which = _in_common(reading, {c.place for c, _ in found}) or wording.listing(names)
+            yield f"{wording.count(len(found), 'trial')} {verb}: {which}."
     if failed := in_state(State.FAILED):
         error, times = Counter(last_line(trial.error) for _, trial in failed).most_common(1)[0]
         share = "" if times == len(failed) else f", {times:,} of them"

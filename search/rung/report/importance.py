@@ -9,7 +9,7 @@ from rung.report.axes import Axis
 from rung.report.reading import Reading
 from rung.trial import State
 
-FEWEST_CONFIGS = 8
+FEWEST_CONFIGS = 12
 MOST_CONFIGS = 1500
 
 

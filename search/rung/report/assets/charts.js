@@ -6,6 +6,7 @@ const AXIS = {
   zeroline: false,
   zerolinecolor: "#a5adba",
   automargin: true,
+  ticks: "",
   exponentformat: "e",
   ticklabelstandoff: 5,
   title: { standoff: 10, font: { size: 12 } },

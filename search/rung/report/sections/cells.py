@@ -3,6 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rung.params import flatten
 from rung.report import plots, wording
@@ -39,7 +40,7 @@ def _heat_map(reading: Reading, across: Axis, down: Axis) -> Chart:
     low, high = plots.usual_span([config.score for config in reading.scored])
     is_small = width <= 8 and height <= 14
     trace = plots.heat_map(
-        [[config and config.score for config in row] for row in table],
+        [[config.score if config else None for config in row] for row in table],
         [[_result(config) if config else "" for config in row] for row in table]
         if is_small
         else None,
@@ -49,7 +50,7 @@ def _heat_map(reading: Reading, across: Axis, down: Axis) -> Chart:
         zmin=low,
         zmax=high,
     )
-    layout = {
+    layout: dict[str, Any] = {
         "xaxis": plots.axis(across.name, **plots.ticks(across.level_names, 12, 20)),
         "yaxis": plots.axis(down.name, **plots.ticks(down.level_names, 20, 28)),
     }

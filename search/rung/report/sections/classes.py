@@ -96,7 +96,7 @@ def _matrix(model: Tested) -> Chart:
         zmin=0,
         zmax=1,
     )
-    marks = plots.ticks(names, 25, 16)
+    marks = plots.ticks(names, 25, 20)
     figure = plots.figure(
         [trace],
         300 if len(names) < 5 else 460,

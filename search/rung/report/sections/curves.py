@@ -37,7 +37,12 @@ def curves(reading: Reading, derived: Sequence[Derived]) -> Section:
             trial = run.reading.trials[0]
             series[run.title] = _series(run.title, trial, run.reading.curve(trial.number))
             offered.append(run.title)
-    names = [name for one in series.values() for name in one["metrics"]]
+    names = [  # What is reported only once, such as a latency, has no curve.
+        name
+        for one in series.values()
+        for name, values in one["metrics"].items()
+        if len(values["y"]) > 1 or name == reading.metric.name
+    ]
     data = {
         "series": series,
         "offered": offered,

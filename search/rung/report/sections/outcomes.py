@@ -6,7 +6,7 @@ from rung.params import flatten, identity
 from rung.report import plots, wording
 from rung.report.blocks import Amount, Block, Chart, Section, Table, Text
 from rung.report.derived import Derived, conclusion, on_test
-from rung.report.findings import verdict
+from rung.report.findings import finalists_lead
 from rung.results.types import Outcome
 
 
@@ -24,12 +24,8 @@ def outcomes(derived: Sequence[Derived]) -> Section:
 
 
 def _remarks(outcome: Outcome, earlier: Derived | None) -> Iterator[str]:
-    if len(outcome.finalists) > 1:
-        first, second = (finalist.label for finalist in outcome.finalists[:2])
-        if outcome.within_noise is None:
-            yield f"Without several seeds of each, its lead over {second} may be chance."
-        else:
-            yield verdict(first, second, outcome.within_noise)
+    if lead := finalists_lead(outcome):
+        yield lead
     if outcome.params and earlier and earlier.outcome:
         before = flatten(earlier.outcome.params or {})
         changes = [
@@ -38,7 +34,7 @@ def _remarks(outcome: Outcome, earlier: Derived | None) -> Iterator[str]:
             if name != "seed" and (name not in before or identity(before[name]) != identity(value))
         ]
         if changes:
-            yield f"It differs from {earlier.title.lower()} in {wording.listing(changes, 6)}."
+            yield f"Changed since {earlier.reading.search.id}: {wording.listing(changes, 6)}."
     yield from outcome.notes
     if outcome.model_uri:
         yield f"MLflow has the model as {outcome.model_uri}"
@@ -81,5 +77,5 @@ def _test(outcome: Outcome) -> Iterator[Table]:
             change = wording.signed(value.mean - rival.mean)
             rows[-1] += [Amount(wording.estimate(rival)), Amount(change)]
     head = ["ensemble", "best member", "change"] if outcome.best_member_test else ["result"]
-    if rows:
+    if len(rows) > 1 or outcome.best_member_test:
         yield Table("On the test split", ["metric", *head], rows)

@@ -23,7 +23,7 @@ def parameters(reading: Reading, axes: Sequence[Axis], weights: Importance | Non
         return Section("Parameters")
     blocks: list[Block] = [_importance(weights)] if weights else []
     blocks += [_slice(reading, axis) for axis in axes[: MOST_SLICES - len(blocks)]]
-    if len(axes) > 1:
+    if len(axes) > (2 if reading.is_grid else 1):  # A heat map shows two better.
         blocks.append(_parallel(reading, axes))
     return Section("Parameters", blocks, _lead(weights) if weights else "")
 
@@ -34,7 +34,7 @@ def _lead(weights: Importance) -> str:
     top = weights.shares[0][1]
     names = [axis.name for axis, share in weights.shares if share >= top / 2]
     idle = [axis.name for axis, share in weights.shares if share < 0.03]
-    rest = f", and {wording.listing(idle)} hardly at all" if idle else ""
+    rest = f", and {wording.listing(idle)} far less" if idle else ""
     return f"Over the ranges searched, {wording.listing(names)} mattered most{rest}."
 
 
@@ -87,7 +87,7 @@ def _parallel(reading: Reading, axes: Sequence[Axis]) -> Chart:
         for axis in axes[:MOST_COORDINATES]
     ]
     # Plotly draws the highest colour values on top, so colour by place and not by score.
-    shades = [[0, "#e2e6ee"], [0.7, "#b7c8ee"], [0.95, "#4f7bdd"], [1, "#0f2f7c"]]
+    shades = [[0, "#c6ccd8"], [0.6, "#8fabe6"], [0.9, plots.ACCENT], [1, "#081c52"]]
     trace = {
         "type": "parcoords",
         "dimensions": [

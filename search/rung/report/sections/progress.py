@@ -37,10 +37,7 @@ def progress(reading: Reading) -> Section:
             plots.dots(points(records), color=plots.ACCENT, size=7),
             plots.star(*points(records)[-1], "winner"),
         ]
-        lead = (
-            f"The best score came after {wording.duration(moment * length)}, "
-            f"of {wording.duration(timed[-1][0] * length)} to the last."
-        )
+        lead = f"The winner reached its score after {wording.duration(moment * length)}."
     figure = plots.figure(
         traces,
         xaxis=plots.axis(f"{unit} from the start"),

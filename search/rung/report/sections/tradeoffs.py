@@ -75,8 +75,8 @@ def _plane(reading: Reading, x: str, y: str) -> Chart:
 
 
 def _front_table(reading: Reading, names: Sequence[str]) -> Table:
-    axes = reading.axes[:6]
-    rows = [
+    axes = reading.axes[:3]
+    rows: list[list[str | Amount]] = [
         [
             Amount(str(config.leader.number)),
             *(Amount(wording.number(config.measured(name))) for name in names),

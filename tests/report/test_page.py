@@ -1,0 +1,218 @@
+import math
+import random
+import subprocess
+import sys
+
+import pytest
+
+from report import records
+from report.pages import Page
+from report.records import ACCURACY, learning, spec_of
+from rung.report import wording
+from rung.report.page import render
+from rung.report.sections import curves
+from rung.store.record import Entry
+from rung.trial import State
+
+
+def page_of(search, derived=()):
+    return Page(render(search, derived))
+
+
+def test_a_grid_opens_with_its_winner_and_shows_every_cell(tmp_path):
+    search = records.dropout_grid(tmp_path / "s")
+    page = page_of(search)
+    score = wording.number(search.best().score)
+    assert f"is lr 0.001, dropout 0.5, with val_accuracy {score}" in page.text("answer")
+    assert page.column("trial") == [str(trial.number) for trial in search.trials()]
+    assert set(page.column("s / epoch")) == {"1.50"}
+    heat = page.charts["val_accuracy by lr and dropout"]
+    across, down = (heat["layout"][axis]["ticktext"] for axis in ("xaxis", "yaxis"))
+    for trial in search.trials():
+        row, column = (
+            down.index(str(trial.params["dropout"])),
+            across.index(str(trial.params["lr"])),
+        )
+        assert heat["data"][0]["z"][row][column] == pytest.approx(trial.score, rel=1e-5)
+    assert len(page.charts["Results"]["data"][0]["x"]) == 9
+    drawn = page.widgets["curves"]
+    assert len(drawn["shown"]) == 9
+    assert [(chart["main"], chart["training"]) for chart in drawn["charts"]] == [
+        ("val_accuracy", "train_accuracy"),
+        ("val_loss", "train_loss"),
+    ]
+    expected = [epoch["val_loss"] for epoch in search.curve(4)]
+    assert drawn["series"]["4"]["metrics"]["val_loss"]["y"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_variants_show_their_change_and_repeats_their_interval(tmp_path):
+    search = records.ablation(tmp_path / "s")
+    page, trials = page_of(search), {trial.variant: trial for trial in search.trials()}
+    rows = {row[0]: row[1:] for row in page.tables["Each variant and the baseline"]}
+    assert rows["wider"][0] == "widths [64, 128]"
+    assert float(rows["no batch norm"][2]) == pytest.approx(
+        trials["no batch norm"].change, abs=1e-4
+    )
+    assert rows["baseline"][2] == ""
+    whiskers = page.trace("Mean of 3 seeds", "mean and 95% interval")["error_x"]["array"]
+    assert whiskers == pytest.approx([t.over_seeds.margin for t in trials.values()], rel=1e-5)
+
+
+def test_importance_finds_the_parameter_that_matters(tmp_path):
+    page = page_of(records.sampled(tmp_path / "s", trials=80, epochs=3, idle=145))
+    assert page.charts["Importance"]["layout"]["yaxis"]["ticktext"][0] == "lr"
+    assert "lr mattered most" in page.text("parameters")
+    dimensions = page.charts["Parallel coordinates"]["data"][0]["dimensions"]
+    assert [dimensions[0]["label"], dimensions[-1]["label"]] == ["lr", "val_accuracy"]
+    assert len(dimensions) < 12
+
+
+def test_importance_claims_nothing_from_noise(tmp_path):
+    spec, rng = spec_of({name: {"min": 0.0, "max": 1.0} for name in "abc"}), random.Random(0)
+    trials = [
+        (Entry(n, records.draw(spec, rng)), [{"val_accuracy": rng.random()}]) for n in range(60)
+    ]
+    assert "mattered" not in page_of(records.write(tmp_path / "s", spec, trials)).text("parameters")
+
+
+def test_objectives_and_constraints(tmp_path):
+    metric = [ACCURACY, {"name": "latency_ms", "goal": "minimize"}]
+    search = records.sampled(tmp_path / "s", metric=metric, constraints=["latency_ms <= 7"])
+    page, title = page_of(search), "val_accuracy against latency_ms"
+    front = [str(trial.number) for trial in search.front()]
+    assert [row[0] for row in page.tables["The Pareto front"][1:]] == front
+    assert len(page.trace(title, "Pareto front")["x"]) == len(front)
+    assert min(page.trace(title, "misses a constraint")["x"]) > 7
+    assert page.charts[title]["layout"]["shapes"][0]["x0"] == 7
+    line = page.trace("Best score over time", "best so far")
+    assert line["x"] == sorted(line["x"])
+    assert line["y"] == sorted(line["y"])
+    assert line["y"][-1] == pytest.approx(search.best().score, rel=1e-5)
+    momentum = dict(zip(page.column("optimizer"), page.column("momentum"), strict=True))
+    assert momentum["adam"] == "" != momentum["sgd"]
+    assert set(page.column("augment.crop")) == {"null", "true", "[2, 4]"}
+    assert page.charts["momentum"]["layout"]["xaxis"]["ticktext"][0] == "not used"
+
+
+def test_final_models_side_by_side(tmp_path):
+    unfinished = records.write(tmp_path / "late", spec_of({}), [], kind="retrain", state="running")
+    derived = [*records.final_models(tmp_path), unfinished]
+    page = page_of(records.ablation(tmp_path / "s", repeats=1), derived)
+    assert "test_accuracy 0.8971 ± 0.004" in page.text("answer")
+    assert "trial 7 over trial 3 is within the noise" in page.text("answer")
+    text = page.text("final-models")
+    assert "Changed since demo-retrain: batch_size 128" in text
+    assert "test_accuracy 0.9171, against 0.8971 for its best member" in text
+    assert "Retraining 2 · late It has no result" in text
+    assert len(page.trace("Finalists over seeds", "one seed")["x"]) == 6
+    assert page.tables["Members"][1] == ["trial 7", "70.0%", "0.9000"]
+    assert ["cat", "79.7%", "77.0%", "-2.7", "81.7%", "+2.0"] in page.tables["Accuracy by class"]
+    assert "weakest on cat (79.7%) and dog (82.8%), and strongest on auto" in page.text("classes")
+    matrix = page.charts["Confusion matrix: continuation"]["data"][0]
+    assert matrix["text"][3][2:6] == ["", "770", "173", "57"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "opening"),
+    [
+        ("retrain", "Retrained, trial 7"),
+        ("continue", "Trained further"),
+        ("ensemble", "of 2 models"),
+    ],
+)
+def test_a_derived_run_answers_with_its_own_outcome(tmp_path, kind, opening):
+    page = page_of(records.final(tmp_path / "s", kind, [0.5] * 100, map(str, range(100))))
+    assert opening in page.text("answer")
+    assert page.sections[:2] == ["final-models", "classes"]
+    assert len(page.tables["Accuracy by class"]) == 102
+
+
+@pytest.mark.parametrize(
+    ("trials", "state", "expected"),
+    [
+        ([], "running", "Still running, with 0 of 1 trial begun. There is no winner"),
+        ([(Entry(0, {}), [{"val_accuracy": math.nan}])], "finished", "every trial diverged"),
+        ([(Entry(0, {}, state=State.FAILED, error="a\nBoom"), [])], "failed", "failed. a Boom"),
+        ([(Entry(0, {}), [{"val_accuracy": 0.5}])], "stopped", "reached val_accuracy 0.5000"),
+    ],
+)
+def test_a_search_with_little_to_show_says_so(tmp_path, trials, state, expected):
+    search = records.write(tmp_path / "s", spec_of({}), trials, state=state)
+    assert expected in page_of(search).text("answer")
+
+
+def test_one_exploding_loss_does_not_flatten_the_charts(tmp_path):
+    spec = spec_of({"x": {"min": 0, "max": 99}}, metric={"name": "loss", "goal": "minimize"})
+    trials = [(Entry(n, {"x": n}), [{"loss": 1e30 if n == 5 else 1 + n / 10}]) for n in range(9)]
+    page = page_of(records.write(tmp_path / "s", spec, trials))
+    low, high = page.charts["Best score over time"]["layout"]["yaxis"]["range"]
+    assert low < 1 < 1.8 < high < 2
+
+
+def test_only_the_best_curves_are_kept_when_there_are_too_many(tmp_path, monkeypatch):
+    monkeypatch.setattr(curves, "MOST_VALUES", 8 * 4 * 5)
+    trials = [(Entry(n, {"x": n}), learning(0.5 + n / 50, 5)) for n in range(20)]
+    page = page_of(records.write(tmp_path / "s", spec_of({"x": {"min": 0, "max": 99}}), trials))
+    assert list(page.widgets["curves"]["series"]) == page.column("trial")[:8]
+    assert "holds the best 8" in page.text("curves")
+
+
+def any_search(path, rng):
+    domains = [
+        {"values": [None, True, 1, [1, 2], "", {"k": 1}]},
+        {"values": [0.1, 0.2, -3]},
+        {"min": 1, "max": 12},
+        {"min": 1, "max": 3, "log": True},
+    ]
+    method = rng.choice(["grid", "random"])
+    if method == "random":
+        domains += [{"min": 1e-9, "max": 1e9, "log": True}, {"min": -1.0, "max": 1e-3}]
+    space = {f"p{index}": rng.choice(domains) for index in range(rng.randrange(4))}
+    if rng.random() < 0.5:
+        space |= {"on": {"values": [True, False]}, "g": {"when": {"on": True}, "q": domains[2]}}
+    metric = [{"name": name, "goal": rng.choice(["minimize", "maximize"])} for name in "xyz"]
+    variants = {"v": {"p0": "other"}} if method == "grid" and rng.random() < 0.5 else {}
+    spec = spec_of(
+        space,
+        method=method,
+        metric=metric[: rng.choice([1, 1, 2, 3])],
+        constraints=rng.choice([[], ["y < 1"], ["x > 0", "absent < 1"]]),
+        repeats=rng.choice([1, 2]),
+        variants=variants,
+    )
+    pool = rng.choice([[0.0], [0.5, 0.7, -2.0, 1e-12], [*range(40), 1e38, math.nan, math.inf]])
+    trials = []
+    for _ in range(rng.choice([1, 2, 5, 11])):
+        params, variant = records.draw(spec, rng), rng.choice(list(spec.changes))
+        for seed in range(spec.repeats):
+            state = rng.choice([State.COMPLETED] * 12 + list(State))
+            entry = Entry(
+                len(trials), params | spec.changes[variant] | {"seed": seed}, variant, state
+            )
+            curve = [
+                {
+                    n: float(rng.choice(pool))
+                    for n in ("x", "y", "z", "train_x")
+                    if rng.random() < 0.9
+                }
+                for _ in range(rng.randrange(9))
+            ]
+            trials.append((entry, curve))
+    return records.write(path, spec, trials, state=rng.choice(["finished", "running", "died"]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_search_renders_and_agrees_with_its_leaderboard(tmp_path, seed):
+    search = any_search(tmp_path / "s", random.Random(seed))
+    page = page_of(search)
+    assert page.column("trial") == [str(trial.number) for trial in search.trials()]
+    score = search.status().score
+    assert ("There is no winner" if score is None else wording.number(score)) in page.text("answer")
+
+
+def test_it_imports_none_of_the_heavy_libraries():
+    code = (
+        "import sys, rung.report.page;"
+        "print([name for name in ('optuna', 'mlflow', 'ray', 'torch') if name in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
