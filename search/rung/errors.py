@@ -20,6 +20,12 @@ class SearchFailed(RungError):
     """A search ended without a result. What it had recorded is kept."""
 
 
+class SearchStopped(RungError):
+    """Someone ran `rung stop` on the search. It can be resumed."""
+
+    exit_code = 143
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the closest known one, or else all of them."""
     names = list(known)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rung.params import identity
+from rung.results.statistics import Estimate
+from rung.spec.goal import Metric
 from rung.store.record import Entry
 from rung.trial import Score, State
 
@@ -26,6 +28,12 @@ class Candidate:
     @property
     def can_win(self) -> bool:
         return self.score is not None and not self.score.violation
+
+    def estimate(self, metric: Metric) -> Estimate | None:
+        """Its score over its seeds, in the sign of `metric`, the first objective."""
+        if self.score is None:
+            return None
+        return Estimate.of([metric.loss(e.score.losses[0]) for e in self.entries if e.score])
 
 
 def rank(entries: Iterable[Entry], *, over_seeds: bool) -> list[Candidate]:

@@ -20,11 +20,13 @@ from rung.trial import State
 class Search:
     """A handle on one record. Each call reads what is there now, and none writes.
 
-    `as_of` is set when the folder is a copy fetched from MLflow.
+    A copy fetched from MLflow has the time it is from, and the state last heard of.
     """
 
-    def __init__(self, folder: SearchFolder, as_of: float | None = None) -> None:
-        self.folder, self.as_of = folder, as_of
+    def __init__(
+        self, folder: SearchFolder, as_of: float | None = None, heard: SearchState | None = None
+    ) -> None:
+        self.folder, self.as_of, self._heard = folder, as_of, heard
         self.record = Record(folder.record)
         self.ledger = Ledger(folder.ledger)
         header = self.record.header()
@@ -50,8 +52,8 @@ class Search:
         return list(self._entries.values())
 
     def state(self) -> SearchState:
-        state = SearchState(self.record.header().state)
-        if state != SearchState.RUNNING or self.as_of is not None or self.folder.is_held():
+        state = self._heard or SearchState(self.record.header().state)
+        if state != SearchState.RUNNING or self._heard or self.folder.is_held():
             return state
         state = SearchState(self.record.header().state)  # It may have ended just now.
         return SearchState.DIED if state == SearchState.RUNNING else state
@@ -143,15 +145,14 @@ class Search:
 
     def estimate(self, candidate: Candidate) -> Estimate | None:
         """A config's score over its seeds, in the metric's own sign."""
-        if candidate.score is None:
-            return None
-        metric = self.spec.metric[0]
-        return Estimate.of([metric.loss(e.score.losses[0]) for e in candidate.entries if e.score])
+        return candidate.estimate(self.spec.metric[0])
 
     def _changes_from_baseline(self, candidates: list[Candidate]) -> dict[int, float]:
         if not self.spec.variants:
             return {}
-        scored = [(c.leader, self.spec.metric[0].loss(c.score.losses[0])) for c in candidates if c.score]
+        scored = [
+            (c.leader, self.spec.metric[0].loss(c.score.losses[0])) for c in candidates if c.score
+        ]
 
         def cell(entry: Entry, changes: dict[str, object]) -> str:
             flat = flatten(merged(entry.params, changes))
@@ -183,7 +184,9 @@ class Search:
             error=e.error,
             metrics=e.metrics,
             seconds=e.seconds,
-            checkpoint=str(self.folder.checkpoint(e.number, e.kept_epoch or 0)) if is_here else None,
+            checkpoint=str(self.folder.checkpoint(e.number, e.kept_epoch or 0))
+            if is_here
+            else None,
             checkpoint_epoch=e.kept_epoch,
             feasible=e.score is not None and not e.score.violation,
             variant=e.variant,

@@ -106,3 +106,19 @@ class Outcome:
         from pydantic import TypeAdapter
 
         return TypeAdapter(cls).validate_python(data)
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    method: str
+    goal: list[str]
+    space: dict[str, str]
+    """Each parameter, described."""
+    variants: list[str]
+    trials: int
+    rungs: list[int]
+    """The epochs at which ASHA compares trials."""
+    expected_epochs: int
+    full_epochs: int
+    """What the search would cost without early stopping."""

@@ -70,7 +70,7 @@ def build_spec(
     for name, value in overrides.items():
         data = with_value(data, name, value)
     try:
-        return Spec.model_validate(_plain(data))
+        return Spec.model_validate(plain(data))
     except ValidationError as invalid:
         lines = []
         for details in invalid.errors()[:10]:
@@ -118,7 +118,10 @@ def _check_limits(text: bytes, origin: str) -> None:
     for event in _yaml().parse(io.BytesIO(text)):
         depth = 0
         if isinstance(event, events.CollectionStartEvent):
-            anchors[event.anchor] = (MAX_VALUES + 1, 0)  # An alias inside its own anchor is endless.
+            anchors[event.anchor] = (
+                MAX_VALUES + 1,
+                0,
+            )  # An alias inside its own anchor is endless.
             open_nodes.append((event.anchor, values, [0]))
             values += 1
         elif isinstance(event, events.CollectionEndEvent):
@@ -138,12 +141,12 @@ def _check_limits(text: bytes, origin: str) -> None:
             raise InputError(f"{where}: over the limit of {MAX_VALUES:,} values, counting aliases")
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """The value in JSON's types, so that it is the same after being recorded and read back."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple | range):
-        return [_plain(inner) for inner in value]
+        return [plain(inner) for inner in value]
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Path):

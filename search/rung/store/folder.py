@@ -38,6 +38,10 @@ class SearchFolder:
         return self.path / "stop"
 
     @property
+    def drafts(self) -> Path:
+        return self.path / "drafts"
+
+    @property
     def model(self) -> Path:
         return self.path / "model"
 
@@ -55,7 +59,7 @@ class SearchFolder:
         return self.path / "evaluations" / str(trial)
 
     def log(self, name: int | str) -> Path:
-        """What a trial printed, by its number; or the log of the `driver` or the `mirror`."""
+        """What a trial printed, by its number; or the `search`, `driver` or `tracking` log."""
         return self.path / "logs" / f"{name}.log"
 
     def private(self) -> Private:

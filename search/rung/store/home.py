@@ -53,6 +53,10 @@ class Home:
     def folder(self, search_id: str) -> SearchFolder:
         return SearchFolder(self.own / "searches" / search_id)
 
+    def submitted(self, search_id: str) -> Path:
+        """Says where the code of a search that was submitted from here lies."""
+        return self.own / "submitted" / f"{search_id}.json"
+
     def prepare(self) -> None:
         """Creates the home, out of git's sight."""
         if (self.own / ".gitignore").exists():

@@ -15,6 +15,7 @@ class Sent:
 
     run_id: str
     artifact_uri: str
+    attempt: int = 0
     revision: int = 0
     status: str = "RUNNING"
     has_params: bool = False

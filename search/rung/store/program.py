@@ -19,6 +19,7 @@ MAX_OTHER_BYTES = 50_000_000
 MAX_OTHER_FILES = 2_000
 """Bounds on what is kept besides Python files. Data that a parameter names is not counted."""
 
+_CODE = (".py", ".sh", ".pkl")
 _NEVER_KEPT = pathspec.GitIgnoreSpec.from_lines(
     [".*", "__pycache__/", "mlflow.db*", "mlruns/", "mlartifacts/", "node_modules/", "ray_results/"]
 )
@@ -41,26 +42,24 @@ class Program:
     """Which of `epochs` and `seed` are not parameters, so that a script is not given them."""
 
 
-def find_program(spec: Spec, folder: Path) -> Program:
+def find_program(spec: Spec, folder: Path, *, is_pickled: bool = False) -> Program:
     """Checks that the spec's code exists, and finds the data that its parameters name."""
-    module = (spec.trainable or "").rpartition(":")[0]
-    if module.endswith((".py", ".pkl")):
-        entries = [Path(os.path.normpath(folder / module))]
-        if not entries[0].is_file():
-            raise InputError(f"trainable: there is no file {entries[0]}; paths start at {folder}")
-    else:
-        words = [word for word in spec.command or [] if word.endswith((".py", ".sh"))]
-        entries = [Path(os.path.normpath(folder / w)) for w in words if not Path(w).is_absolute()]
-        if missing := [entry for entry in entries[:1] if not entry.is_file()]:
-            raise InputError(f"command: there is no file {missing[0]}; paths start at {folder}")
-    if Path(module).is_absolute() and not entries[0].is_relative_to(folder):
-        raise InputError(f"trainable: give {module} relative to the spec's folder, {folder}")
-    root = Path(os.path.commonpath([folder, *(entry.parent for entry in entries)]))
+    trainable = spec.trainable
+    module, _, name = (trainable or "").rpartition(":")
+    if module.endswith(_CODE):
+        trainable = f"{os.path.relpath(folder / module, folder)}:{name}"
+    files = _code_files(trainable, spec.command, folder)
+    if files and not (is_pickled or files[0].is_file()):
+        field = "trainable" if trainable else "command"
+        raise InputError(f"{field}: there is no file {files[0]}; paths start at {folder}")
+    root = Path(os.path.commonpath([folder, *(file.parent for file in files)]))
     declared = {p.name for p in spec.space.parameters} | ({"seed"} if spec.repeats > 1 else set())
     declared |= {name for changes in spec.variants.values() for name in changes}
-    values = [v for p in spec.space.parameters if isinstance(p.domain, Choice) for v in p.domain.values]
+    values = [
+        v for p in spec.space.parameters if isinstance(p.domain, Choice) for v in p.domain.values
+    ]
     return Program(
-        trainable=spec.trainable,
+        trainable=trainable,
         command=spec.command,
         script=spec.script.model_dump(),
         root=str(root),
@@ -95,7 +94,9 @@ def keep_code(program: Program, target: Path) -> None:
     """
     root = Path(str(program.root))
     data = {Path(path) for path in program.data.values()}
-    needed = _needed(program)
+    files = _code_files(program.trainable, program.command, root / program.workdir)
+    needed = [root / program.workdir, *files]  # These are kept even if git ignores them.
+    scopes = [root / program.workdir, *(file.parent for file in files)]
     room, slots = MAX_OTHER_BYTES, MAX_OTHER_FILES
     queue = deque([(root, _inherited_rules(root))])
     target.mkdir(parents=True)
@@ -105,7 +106,8 @@ def keep_code(program: Program, target: Path) -> None:
         for path in sorted(folder.iterdir()):
             copy, is_folder = target / path.relative_to(root), path.is_dir()
             is_needed = any(entry.is_relative_to(path) for entry in needed)
-            if not is_needed and _NEVER_KEPT.match_file(path.name + "/" * is_folder):
+            is_aside = not any(path.is_relative_to(scope) for scope in scopes)
+            if not is_needed and (is_aside or _NEVER_KEPT.match_file(path.name + "/" * is_folder)):
                 continue
             is_wanted = is_needed or (os.access(path, os.R_OK) and not _ignored(path, rules))
             if is_wanted and is_folder and (is_needed or _may_hold_code(path, data, slots)):
@@ -120,12 +122,10 @@ def keep_code(program: Program, target: Path) -> None:
                 copy.symlink_to(path)
 
 
-def _needed(program: Program) -> list[Path]:
-    """The spec's folder and the files it names as code, which are kept even if git ignores them."""
-    folder = Path(str(program.root), program.workdir)
-    names = [(program.trainable or "").rpartition(":")[0], *(program.command or [])]
-    code = [name for name in names if name.endswith((".py", ".sh", ".pkl"))]
-    return [folder, *(Path(os.path.normpath(folder / name)) for name in code)]
+def _code_files(trainable: str | None, command: list[str] | None, folder: Path) -> list[Path]:
+    names = [(trainable or "").rpartition(":")[0], *(command or [])]
+    relative = [name for name in names if name.endswith(_CODE) and name[0] not in "/-{"]
+    return [Path(os.path.normpath(folder / name)) for name in relative]
 
 
 def _may_hold_code(folder: Path, data: Iterable[Path], slots: int) -> bool:

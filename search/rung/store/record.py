@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -61,7 +61,7 @@ class Header:
     """When the latest driver began to train."""
     ended: float | None = None
     abilities: list[str] | None = None
-    """The optional methods that the trainable has."""
+    """What the trainable can do; see `rung.worker.forms.abilities`."""
     outcome: dict[str, Any] | None = None
 
 
@@ -92,6 +92,8 @@ class Entry:
     """The `search`, `trial` and `run_id` that this trial repeats or continues."""
     until: int | None = None
     """Set when training on all the data: end at this epoch, as nothing can be scored."""
+    attempt: int = 0
+    """How often it was started afresh after failing."""
     revision: int = 0
 
 
@@ -155,8 +157,18 @@ class Record:
             )
             self._db.executemany(
                 "INSERT INTO epochs VALUES (?, ?, ?, ?, ?)",
-                [(n, e.number, e.time, json.dumps(e.metrics), json.dumps(e.score)) for n, e in epochs],
+                [
+                    (n, e.number, e.time, json.dumps(e.metrics), json.dumps(e.score))
+                    for n, e in epochs
+                ],
             )
+
+    def start_afresh(self, old: Entry) -> None:
+        """Forgets a trial's progress, so that it is trained again from its first epoch."""
+        fresh = Entry(old.number, old.params, old.variant, State.CANCELLED, attempt=old.attempt + 1)
+        fresh.program, fresh.source, fresh.until = old.program, old.source, old.until
+        self._db.execute("DELETE FROM epochs WHERE trial = ?", (old.number,))
+        self.save([fresh])
 
     def curve(self, number: int, after: int = 0) -> list[Epoch]:
         query = "SELECT epoch, time, metrics, score FROM epochs WHERE trial = ? AND epoch > ?"
@@ -185,12 +197,12 @@ class Record:
             self._db.executemany("INSERT INTO priors VALUES (?, ?, ?)", rows)
 
 
-def _score(stored: list[Any] | None) -> Score | None:
+def _score(stored: Sequence[Any] | None) -> Score | None:
     return None if stored is None else Score(stored[0], tuple(stored[1]))
 
 
 def _entry(revision: int, text: str) -> Entry:
     entry = Entry(**json.loads(text))
     entry.state, entry.revision = State(entry.state), revision
-    entry.score = _score(entry.score and list(entry.score))
+    entry.score = _score(entry.score)
     return entry

@@ -1,0 +1,163 @@
+"""Each command: call the verb, then print its result for people or as JSON."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rung import api
+from rung.errors import InputError
+from rung.results.search import Search
+from rung.spec.loading import parse_yaml
+from rung.store.record import SearchState
+from rung.views import export, summaries, tables
+
+T = TypeVar("T")
+
+
+def _overrides(a: Namespace) -> dict[str, Any]:
+    overrides = {}
+    for word in a.overrides:
+        name, is_pair, text = word.partition("=")
+        if not (name and is_pair):
+            raise InputError(f"`{word}` is not KEY=VALUE, such as trials=8 or parameters.lr=0.01")
+        is_text = name == "name" or name.startswith("env.") or text.startswith(("./", "../", "/"))
+        overrides[name] = text if is_text else parse_yaml(text.encode(), f"override {name}")
+    return overrides
+
+
+def _given(a: Namespace, *names: str) -> dict[str, Any]:
+    """The options that were typed, so that defaults stand in the API alone."""
+    return {name: getattr(a, name) for name in names if getattr(a, name) is not None}
+
+
+def _show(a: Namespace, value: T, for_people: Callable[[T], object]) -> None:
+    if a.json:
+        print(export.to_json(value))
+    else:
+        for_people(value)
+
+
+def _open(a: Namespace) -> Search:
+    search = api.open_search(a.search, address=a.address)
+    summaries.show_freshness(search.as_of)
+    return search
+
+
+def _show_ending(a: Namespace, search: Search) -> None:
+    if a.json:
+        print(export.to_json(search.outcome() or search.status()))
+    elif search.state() is SearchState.FINISHED:
+        summaries.show_ending(search)
+
+
+def do_init(a: Namespace) -> None:
+    written = api.init(a.folder)
+    print(f"Wrote {', '.join(map(str, written))}\nNext: rung run {written[0]}")
+
+
+def do_schema(a: Namespace) -> None:
+    print(json.dumps(api.schema(), indent=2))
+
+
+def do_check(a: Namespace) -> None:
+    _show(a, api.check(a.spec, _overrides(a)), summaries.show_plan)
+
+
+def do_run(a: Namespace) -> None:
+    _show_ending(a, api.run(a.spec, _overrides(a), address=a.address))
+
+
+def do_submit(a: Namespace) -> None:
+    search_id = api.submit(a.spec, _overrides(a), address=a.address)
+    _show(a, {"id": search_id}, lambda _: print(search_id))
+    print(f"Follow it with: rung logs --follow {search_id}", file=sys.stderr)
+
+
+def do_resume(a: Namespace) -> None:
+    options = _given(a, "trials", "retry_failed", "as_recorded", "address")
+    search = api.resume(a.search, _overrides(a), **options)
+    _show_ending(a, search)
+    if search.state() is SearchState.RUNNING:
+        print(f"Resumed. Follow it with: rung logs --follow {search.id}", file=sys.stderr)
+
+
+def do_list(a: Namespace) -> None:
+    _show(a, api.searches(address=a.address), lambda s: tables.console().print(tables.searches(s)))
+
+
+def do_status(a: Namespace) -> None:
+    status = api.status(a.search, address=a.address)
+    _show(a, status, summaries.show_status)
+    summaries.show_freshness(status.as_of)
+
+
+def do_logs(a: Namespace) -> None:
+    pieces = api.logs(a.search, **_given(a, "trial", "follow", "address"))
+    if a.json:
+        print(export.to_json("".join(pieces).splitlines()))
+        return
+    for piece in pieces:
+        print(piece, end="", flush=True)
+
+
+def do_stop(a: Namespace) -> None:
+    _show(a, api.stop(a.search, address=a.address), summaries.show_status)
+
+
+def do_delete(a: Namespace) -> None:
+    search_id = api.delete(a.search, address=a.address)
+    _show(a, {"id": search_id}, lambda _: print(f"Deleted {search_id}"))
+
+
+def do_trials(a: Namespace) -> None:
+    search = _open(a)
+    trials = search.trials(a.top)
+    if a.output:
+        export.write(trials, a.output)
+    elif a.csv:
+        sys.stdout.write(export.to_csv(trials))
+    else:
+        _show(a, trials, lambda _: summaries.show_trials(search, trials))
+
+
+def do_best(a: Namespace) -> None:
+    search = _open(a)
+    if a.front:
+        _show(a, search.front(), lambda front: summaries.show_trials(search, front))
+    else:
+        _show(a, search.best(), lambda _: summaries.show_winner(search))
+
+
+def do_retrain(a: Namespace) -> None:
+    options = _given(a, "trial", "top", "seeds", "epochs", "all_data", "register", "address")
+    _show(a, api.retrain(a.search, _overrides(a), **options), summaries.show_outcome)
+
+
+def do_continue(a: Namespace) -> None:
+    options = _given(a, "trial", "epochs", "register", "address")
+    _show(a, api.continue_training(a.search, _overrides(a), **options), summaries.show_outcome)
+
+
+def do_ensemble(a: Namespace) -> None:
+    options = _given(a, "top", "all_data", "register", "address")
+    _show(a, api.ensemble(a.searches, trials=a.members or (), **options), summaries.show_outcome)
+
+
+def do_report(a: Namespace) -> None:
+    file = api.write_report(a.search, a.output, address=a.address)
+    _show(a, {"file": file}, lambda _: print(file))
+
+
+def do_ui(a: Namespace) -> None:
+    api.ui(**_given(a, "port"))
+
+
+def do_up(a: Namespace) -> None:
+    options = {k: v for k, v in vars(a).items() if v is not None and k != "command"}
+    print(api.up(**options).instructions)
+
+
+def do_down(a: Namespace) -> None:
+    print(f"Ended {api.down()} processes")

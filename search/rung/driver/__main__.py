@@ -1,0 +1,14 @@
+"""`python -m rung.driver FOLDER SCRATCH [ADDRESS]`, started by `rung.verbs.launch`.
+
+A process of its own keeps Ray's threads, signals and noise away from a notebook or a terminal.
+"""
+
+import sys
+from pathlib import Path
+
+from rung.driver.driver import Driver
+from rung.store.folder import SearchFolder
+
+if __name__ == "__main__":
+    sys.setswitchinterval(0.0005)  # A worker waits for each answer, while Tune's loop is busy.
+    Driver(SearchFolder(Path(sys.argv[1])), Path(sys.argv[2]), *sys.argv[3:]).run()

@@ -1,0 +1,184 @@
+"""What follows the training of a retraining, a continuation or an ensemble.
+
+Choices are made on validation data first. Only then is the test split evaluated, once.
+"""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from rung.errors import RungError
+from rung.results.ensembling import accuracy, confusion, fit_weights, log_loss
+from rung.results.ranking import Candidate, rank
+from rung.results.search import why_no_winner
+from rung.results.statistics import Estimate
+from rung.results.types import Finalist, Member, Outcome
+from rung.spec.model import Spec
+from rung.store.files import remove
+from rung.store.folder import SearchFolder
+from rung.store.record import Entry, Header, Record
+from rung.trial import State
+from rung.worker.protocol import Evaluation
+
+
+def evaluations(folder: SearchFolder, record: Record) -> list[tuple[int, Evaluation]]:
+    """The evaluations that are still to be done, by trial."""
+    header, entries = record.header(), record.entries()
+    if header.kind == "search":
+        return []
+    if header.kind == "ensemble":
+        fitted, final = _members(entries)
+        wanted = [(e, Evaluation(e in fitted, e in final, e in final)) for e in entries]
+    elif "load_state_dict" in (header.abilities or []) and (chosen := _chosen(entries)):
+        wanted = [(e, Evaluation(test=True, export=e is chosen[0])) for e in chosen]
+    else:
+        wanted = []
+    return [
+        (entry.number, evaluation)
+        for entry, evaluation in wanted
+        if entry.kept_epoch and entry.state.can_win and not folder.evaluation(entry.number).exists()
+    ]
+
+
+def conclude(folder: SearchFolder, record: Record) -> None:
+    """Records the outcome, and lays out the model for the mirror to log."""
+    header, entries = record.header(), record.entries()
+    conclusion = _ensemble if header.kind == "ensemble" else _single
+    record.update(outcome=asdict(conclusion(folder, header, entries)))
+
+
+def _chosen(entries: list[Entry]) -> list[Entry]:
+    """The seeds of the chosen config, the one to export first."""
+    if entries[0].until:
+        return entries if all(entry.state is State.COMPLETED for entry in entries) else []
+    leader = rank(entries, over_seeds=True)[0]
+    return leader.entries if leader.score else []
+
+
+def _members(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """Those whose validation predictions set the weights, and those that make up the model."""
+    fitted = [entry for entry in entries if not entry.until]
+    return fitted, [entry for entry in entries if entry.until] or fitted
+
+
+def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outcome:
+    spec, candidates = Spec.model_validate(header.spec), rank(entries, over_seeds=True)
+    if not (chosen := _chosen(entries)):
+        raise RungError(why_no_winner(candidates, spec))
+    finalists = [_finalist(candidate, spec) for candidate in candidates]
+    means = [finalist.validation for finalist in finalists if finalist.validation]
+    tests = [_facts(folder, entry).get("test", {}) for entry in chosen]
+    predictions = _predictions(folder, chosen[0], "test")
+    notes = []
+    if not tests[0]:
+        notes.append("Nothing was tested: the trainable has no `test` method.")
+    if not _lay_out_model(folder, chosen[:1], [1.0]):
+        notes.append(
+            "Only a checkpoint was logged, no model: the trainable has no `export` method."
+        )
+    if chosen[0].until and spec.metric[0].name in chosen[0].metrics:
+        notes.append(f"It still reported {spec.metric[0].name}: does it heed config['all_data']?")
+    if candidates[0].score and candidates[0].score.violation:
+        notes.append(f"It misses the constraints ({', '.join(spec.constraints)}).")
+    return Outcome(
+        id=header.id,
+        kind=header.kind,
+        params=chosen[0].params,
+        finalists=finalists,
+        within_noise=means[0].within_noise_of(means[1]) if len(means) > 1 else None,
+        test={name: Estimate.of([test[name] for test in tests]) for name in tests[0]},
+        classes=_classes(folder, chosen[0], predictions[0].shape[1]) if predictions else [],
+        confusion=confusion(*predictions) if predictions else [],
+        notes=notes,
+    )
+
+
+def _finalist(candidate: Candidate, spec: Spec) -> Finalist:
+    numbers = sorted(entry.number for entry in candidate.entries)
+    return Finalist(str(candidate.leader.variant), numbers, candidate.estimate(spec.metric[0]))
+
+
+def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outcome:
+    if broken := [entry for entry in entries if entry.state is not State.COMPLETED]:
+        raise RungError(f"{broken[0].variant} {broken[0].state}:\n\n{broken[0].error}")
+    fitted, final = _members(entries)
+    val, val_labels = _stack(folder, fitted, "val")
+    weights = fit_weights(val, val_labels)
+    accuracies = [accuracy(member, val_labels) for member in val]
+    test, labels = _stack(folder, final, "test")
+    together = np.tensordot(weights, test, 1)
+
+    def tested(probabilities: np.ndarray) -> dict[str, Estimate]:
+        return {
+            "test_accuracy": Estimate.of([accuracy(probabilities, labels)]),
+            "test_loss": Estimate.of([log_loss(probabilities, labels)]),
+        }
+
+    has_model = _lay_out_model(folder, final, weights.tolist())
+    return Outcome(
+        id=header.id,
+        kind=header.kind,
+        members=[
+            Member(str(entry.variant), entry.number, float(weight), score)
+            for entry, weight, score in zip(final, weights, accuracies, strict=True)
+        ],
+        test=tested(together),
+        best_member_test=tested(test[int(np.argmax(accuracies))]),
+        classes=_classes(folder, final[0], together.shape[1]),
+        confusion=confusion(together, labels),
+        notes=[] if has_model else ["No model was logged: a member has no `export` method."],
+    )
+
+
+def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.ndarray, np.ndarray]:
+    found = [p for member in members if (p := _predictions(folder, member, split))]
+    if len(found) < len(members):
+        raise RungError("an ensemble needs a `predict` method on every member's trainable")
+    for member, (probabilities, labels) in zip(members, found, strict=True):
+        if probabilities.shape != found[0][0].shape or not np.array_equal(labels, found[0][1]):
+            raise RungError(
+                f"{member.variant} and {members[0].variant} have different {split} splits; "
+                "members must share their data and its split"
+            )
+    return np.stack([probabilities for probabilities, _ in found]), found[0][1]
+
+
+def _facts(folder: SearchFolder, entry: Entry) -> dict[str, Any]:
+    file = folder.evaluation(entry.number) / "facts.json"
+    return json.loads(file.read_bytes()) if file.exists() else {}
+
+
+def _classes(folder: SearchFolder, entry: Entry, count: int) -> list[str]:
+    return _facts(folder, entry).get("classes") or [str(index) for index in range(count)]
+
+
+def _predictions(
+    folder: SearchFolder, entry: Entry, split: str
+) -> tuple[np.ndarray, np.ndarray] | None:
+    file = folder.evaluation(entry.number) / f"{split}.npz"
+    if not file.exists():
+        return None
+    with np.load(file) as arrays:
+        return arrays["probabilities"], arrays["labels"]
+
+
+def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence[float]) -> bool:
+    sources = [folder.evaluation(entry.number) for entry in members]
+    if not all((source / "model.pkl").exists() for source in sources):
+        return False
+    remove(folder.model)
+    folder.model.mkdir()
+    used = {f"member-{i}.pkl": weight for i, weight in enumerate(weights) if weight > 0}
+    for index, source in enumerate(sources):
+        if f"member-{index}.pkl" in used:
+            shutil.copy(source / "model.pkl", folder.model / f"member-{index}.pkl")
+    shutil.copy(sources[0] / "example.npz", folder.model)
+    needs = sorted({need for entry in members for need in _facts(folder, entry)["requirements"]})
+    (folder.model / "manifest.json").write_text(
+        json.dumps({"weights": used, "requirements": needs})
+    )
+    return True

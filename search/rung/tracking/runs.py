@@ -1,0 +1,117 @@
+"""The MLflow calls that the mirror makes. Each may be repeated without changing the result."""
+
+import hashlib
+import itertools
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from mlflow import MlflowClient, MlflowException
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from rung.store.files import Files, write_files
+from rung.store.home import Home
+from rung.store.ledger import PARENT, Sent
+from rung.tracking import names
+
+SEARCH_TAG = "rung.search"
+TRIAL_TAG = "rung.trial"
+ATTEMPT_TAG = "rung.attempt"
+_METRICS_PER_BATCH = 800
+_PARAMS_PER_BATCH = 100
+
+
+class Runs:
+    """The runs of one search."""
+
+    def __init__(self, uri: str, home: Home, name: str, search_id: str) -> None:
+        self.client = MlflowClient(uri, uri)
+        self._uri, self._search_id = uri, search_id
+        self._experiment = self._find_experiment(name, home)
+
+    def _find_experiment(self, name: str, home: Home) -> str:
+        """The experiment of this name or, if the user deleted that, `name (2)` and so on."""
+        for count in itertools.count(1):
+            title = name if count == 1 else f"{name} ({count})"
+            if (experiment := self.client.get_experiment_by_name(title)) is None:
+                folder = home.artifacts / hashlib.sha256(title.encode()).hexdigest()[:12]
+                is_served = self._uri.startswith(("http", "databricks"))
+                return self.client.create_experiment(title, None if is_served else folder.as_uri())
+            if experiment.lifecycle_stage == "active":
+                break
+        return experiment.experiment_id
+
+    def existing(self) -> dict[int, Sent]:
+        """The runs that MLflow has, by trial: a crash may have kept one out of the ledger."""
+        found, token = {}, None
+        while True:
+            page = self.client.search_runs(
+                [self._experiment],
+                f"tags.`{SEARCH_TAG}` = '{self._search_id}'",
+                ViewType.ACTIVE_ONLY,
+                page_token=token,
+            )
+            for run in page:
+                tags = run.data.tags
+                sent = Sent(run.info.run_id, run.info.artifact_uri, int(tags.get(ATTEMPT_TAG, 0)))
+                found[int(tags.get(TRIAL_TAG, PARENT))] = sent
+            if not (token := page.token):
+                return found
+
+    def create(self, name: str, started: float, tags: Mapping[str, str], attempt: int = 0) -> Sent:
+        tags = {
+            **tags,
+            SEARCH_TAG: self._search_id,
+            **({ATTEMPT_TAG: str(attempt)} if attempt else {}),
+        }
+        tags = {key: names.value(text) for key, text in tags.items()}
+        info = self.client.create_run(self._experiment, int(started * 1000), tags, name[:200]).info
+        return Sent(info.run_id, info.artifact_uri, attempt)
+
+    def log(
+        self,
+        sent: Sent,
+        metrics: Sequence[Metric] = (),
+        params: Mapping[str, str] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> None:
+        all_params = [Param(*item) for item in (params or {}).items()]
+        all_tags = [RunTag(key, names.value(text)) for key, text in (tags or {}).items()]
+        while metrics or all_params or all_tags:
+            self.client.log_batch(
+                sent.run_id,
+                metrics[:_METRICS_PER_BATCH],
+                all_params[:_PARAMS_PER_BATCH],
+                all_tags,
+                synchronous=True,
+            )
+            metrics, all_params = metrics[_METRICS_PER_BATCH:], all_params[_PARAMS_PER_BATCH:]
+            all_tags = []
+
+    def set_status(self, sent: Sent, status: str, ended: float | None) -> None:
+        if status == "RUNNING":
+            self.client.update_run(sent.run_id, status)
+        else:
+            self.client.set_terminated(sent.run_id, status, int(ended * 1000) if ended else None)
+        sent.status = status
+
+    def artifacts(self, sent: Sent) -> ArtifactRepository:
+        return get_artifact_repository(sent.artifact_uri, tracking_uri=self._uri)
+
+    def attach(self, sent: Sent, files: Files) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            write_files(Path(folder), files)
+            self.artifacts(sent).log_artifacts(folder)
+
+
+def point(name: str, value: float, time: float, step: int) -> Metric:
+    """MLflow stores a point once if it is sent again with the same time, so that is the record's."""
+    return Metric(names.key(name), value, int(time * 1000), step)
+
+
+def is_refusal(error: Exception) -> bool:
+    """Whether trying again is useless, as when the user has deleted the run."""
+    codes = ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST")
+    return isinstance(error, MlflowException) and error.error_code in codes

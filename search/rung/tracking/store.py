@@ -1,0 +1,55 @@
+"""Which MLflow store to use, and making the default one."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+from rung.store.folder import SearchFolder
+from rung.store.home import Home
+
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+"""Set before MLflow is imported."""
+
+
+def default_uri(home: Home) -> str:
+    return f"sqlite:///{home.database}"
+
+
+def chosen_uri() -> str | None:
+    """MLFLOW_TRACKING_URI, with a relative SQLite path made to work from any folder."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or None
+    if uri and uri.startswith("sqlite:///"):
+        return "sqlite:///" + os.path.abspath(uri.removeprefix("sqlite:///"))  # noqa: PTH100
+    return uri
+
+
+def is_shared(uri: str | None) -> bool:
+    """Whether other machines can reach this store."""
+    return uri is not None and not uri.startswith("sqlite")
+
+
+def tracking_uri(folder: SearchFolder) -> str:
+    """Where a search is mirrored: as the environment says, else where it was at first."""
+    return chosen_uri() or folder.private().tracking_uri or default_uri(Home.of(folder))
+
+
+def prepare_database(home: Home) -> str:
+    """Makes `mlflow.db` if there is none, whole or not at all, and returns its URI."""
+    from filelock import FileLock
+
+    home.prepare()
+    with FileLock(home.own / "mlflow.lock"):
+        if not home.database.exists():
+            os.environ.update(QUIET)
+            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+            draft = home.own / f"mlflow-{os.getpid()}.db"
+            SqlAlchemyStore(f"sqlite:///{draft}", home.artifacts.as_uri()).engine.dispose()
+            with closing(sqlite3.connect(draft)) as database:
+                database.execute("PRAGMA journal_mode = WAL")
+            draft.rename(home.database)
+    return default_uri(home)

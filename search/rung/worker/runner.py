@@ -1,0 +1,186 @@
+"""A warm worker: asks for a leg, runs it, and leaves the process as it found it."""
+
+import faulthandler
+import gc
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NoReturn, cast
+
+from rung.errors import RungError
+from rung.store.files import Files
+from rung.worker import forms, isolation, tune_session
+from rung.worker.code import Code
+from rung.worker.evaluation import evaluate
+from rung.worker.protocol import Address, Desk, DriverLost, Ending, Leg, Line
+from rung.worker.reporter import LegOver, Reporter
+from rung.worker.script import ScriptKilled, train_script
+from rung.worker.site import Site
+from rung.worker.user_mlflow import RunBinder
+
+CUDA_CONTEXT_BYTES = 1e9
+
+
+class Runner:
+    def __init__(self, address: Address, card: str | None) -> None:
+        self._address, self._card = address, card
+        self._desk = cast(Desk, Line(address))
+        self._briefing = self._desk.briefing()
+        os.environ.update(self._briefing.env)
+        _prepare_process()
+        self._sites: dict[int, Site] = {}
+        self._seeder, self._binder = isolation.Seeder(), RunBinder(address)
+        self._pristine = self._as_imported = isolation.Settings()
+        self._code: Code | None = None
+        self._program = 0
+
+    def serve(self, ticket: str) -> None:
+        """Runs the leg that the driver has for this ticket, if it has one."""
+        try:
+            if leg := self._desk.ask(ticket, self._card):
+                with self._output_to_log(leg.trial):
+                    ending = self._run(ticket, leg)
+                    self._tidy()
+                self._desk.end(ticket, replace(ending, card_share=_release_card()))
+        except DriverLost:
+            isolation.end_children()
+            os._exit(1)
+
+    def _run(self, ticket: str, leg: Leg) -> Ending:
+        try:
+            site = self._load(leg.program)
+        except (Exception, SystemExit) as error:
+            return Ending(_describe(error), is_fatal=True)
+        self._desk.begin(ticket, forms.abilities(self._code and self._code.target))
+        report = Reporter(self._desk, ticket, leg)
+        self._seeder.seed(leg.config["seed"])
+        try:
+            with self._binder.trial(leg.trial, lambda: not self._code and _mentions_mlflow(site)):
+                try:
+                    return Ending(files=self._work(site, leg, report))
+                finally:
+                    report.wait()
+        except LegOver:
+            return Ending()
+        except (Exception, SystemExit, KeyboardInterrupt) as error:
+            if isinstance(error, SystemExit) and not error.code:
+                return Ending()
+            text = _describe(error)
+            return Ending(
+                text,
+                was_killed=isinstance(error, ScriptKilled | MemoryError),
+                card_was_full=self._card is not None and "out of memory" in text[-2000:],
+            )
+
+    def _work(self, site: Site, leg: Leg, report: Reporter) -> Files | None:
+        config = site.localize(leg.config)
+        if self._code is None:
+            code = site.root() / site.program.workdir
+            return train_script(site.program, code, config, leg, self._briefing.metric, report)
+        if leg.evaluation and leg.checkpoint:
+            own = self._code.modules().values()
+            return evaluate(self._code.target, config, leg.checkpoint, leg.evaluation, own)
+        forms.train(self._code.target, config, leg, report)
+        return None
+
+    def _load(self, index: int) -> Site:
+        if index not in self._sites:
+            self._sites[index] = Site(self._address, self._desk, self._briefing, index)
+        site = self._sites[index]
+        root = site.root()
+        if self._code and (index, root) != (self._program, self._code.root):
+            self._unload()
+        if self._code is None:
+            os.chdir(site.workdir)
+            if reference := site.program.trainable:
+                sys.argv = [reference]  # Code that parses arguments must not see Ray's.
+                self._seeder.seed(self._briefing.seed)
+                self._code, self._program = Code(reference, root, site.program.workdir), index
+                if "load_state_dict" in forms.abilities(self._code.target):
+                    import torch  # noqa: F401  Checkpoints need it; keep it off the trial's clock.
+                self._as_imported = isolation.Settings()
+        return site
+
+    def _tidy(self) -> None:
+        had_children = isolation.end_children()
+        if self._code and not had_children and self._code.is_as_imported():
+            self._as_imported.restore()
+        else:
+            self._unload()
+
+    def _unload(self) -> None:
+        if self._code:
+            self._code.unload()
+        self._code = None
+        self._pristine.restore()
+
+    @contextmanager
+    def _output_to_log(self, trial: int) -> Iterator[None]:
+        with closing(Line(self._address)) as line:
+            line.call("upload_log", trial)
+            with isolation.output_to(line.socket.fileno()):
+                yield
+            with suppress(OSError):
+                line.socket.shutdown(socket.SHUT_WR)
+                line.reader.read()  # The driver hangs up once all of it is written.
+
+
+def _prepare_process() -> None:
+    tune_session.install()
+    isolation.adopt_orphans()
+    faulthandler.enable(2, all_threads=False)
+    sys.dont_write_bytecode = True
+    leave, own_pid = os._exit, os.getpid()
+
+    def leave_saying_so(status: int) -> NoReturn:
+        if os.getpid() == own_pid:
+            with suppress(OSError):
+                os.write(2, f"os._exit({status}) was called\n".encode())
+        leave(status)
+
+    os._exit = leave_saying_so
+
+
+@cache
+def _mentions_mlflow(site: Site) -> bool:
+    """Whether a script may log to MLflow. It runs in its own process, where no hook can tell."""
+    folder = site.root() / site.program.workdir
+    files = [*folder.glob("*.py"), *(folder / word for word in site.program.command or [])]
+    return any(
+        b"mlflow" in f.read_bytes().lower() for f in files if f.suffix == ".py" and f.exists()
+    )
+
+
+def _describe(error: BaseException) -> str:
+    """The user's traceback without Rung's frames, also printed to the trial's log."""
+    if isinstance(error, RungError):
+        text = str(error)
+    elif isinstance(error, SystemExit):
+        text = f"the trial called sys.exit({error.code!r})"
+    else:
+        summary = traceback.TracebackException.from_exception(error)
+        own = (str(Path(__file__).parent), "<frozen importlib")
+        summary.stack[:] = [frame for frame in summary.stack if not frame.filename.startswith(own)]
+        text = "".join(summary.format()).rstrip()
+    print(text, file=sys.stderr)
+    return text
+
+
+def _release_card() -> float:
+    """Gives cached GPU memory back if it is much, and returns the share that the leg needed."""
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return 0.0
+    total = torch.cuda.get_device_properties().total_memory
+    needed = 1.2 * torch.cuda.max_memory_allocated() + CUDA_CONTEXT_BYTES
+    if torch.cuda.memory_reserved() > total / 16:
+        gc.collect()
+        torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    return float(needed / total)
