@@ -28,7 +28,14 @@ TICKETS_PER_TUNER = 20_000
 """Tune keeps every trial it ever ran, so it is started afresh after this many."""
 
 
-class _Tickets(Searcher):
+class _Unsaved:
+    """Tune pickles what it is given, for a `Tuner.restore` that Rung never calls."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Tickets(_Unsaved, Searcher):
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self._dispatcher = dispatcher
@@ -36,11 +43,11 @@ class _Tickets(Searcher):
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         return {} if self._dispatcher.issue(trial_id) else None
 
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Results go from the worker to the dispatcher, not through Tune."""
+
     def save(self, checkpoint_path: str) -> None:
         """The record is the only state."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}
 
 
 class _NewestFirst(FIFOScheduler):
@@ -55,7 +62,7 @@ class _NewestFirst(FIFOScheduler):
         return next((trial for trial in self._newest if trial.status == Trial.PENDING), None)
 
 
-class _Watcher(tune.Callback):
+class _Watcher(_Unsaved, tune.Callback):
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
         self._running: dict[str, Trial] = {}
