@@ -1,13 +1,16 @@
 """ASHA's rung table: who has reached which rung, and who may climb on."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rung.planning.standings import Standings
-from rung.trial import State, Trial
+from rung.trial import Score, State, Trial
 
 DROPPED_OUT = (State.DIVERGED, State.FAILED, State.TIMED_OUT)
+PACE = 1.5
+"""A curve is given credit for improving this many times as fast as it lately has."""
 
 
 class Ladder:
@@ -16,19 +19,28 @@ class Ladder:
     def __init__(self, epochs: list[int], reduction: int, objectives: int) -> None:
         self.epochs = epochs
         self._reduction = reduction
-        self.rungs = [Standings(objectives) for _ in epochs]
-        self._paused: list[set[int]] = [set() for _ in epochs]
+        self._rungs = [Standings(objectives) for _ in epochs]
+        # By trial number: the rung it is paused at or -1, its best feasible loss, its outlook.
+        self._trials = np.empty((3, 0))
+        self._ready: dict[tuple[int, bool], NDArray[np.intp]] = {}
 
-    def update(self, trial: Trial) -> None:
-        arrivals = self.arrivals(trial)
-        for level, rung in enumerate(self.rungs):
-            self._paused[level].discard(trial.number)
-            best = trial.best(arrivals[level]) if level < len(arrivals) else None
-            rung.enter(
-                trial.number, best and (rung.worst if trial.state in DROPPED_OUT else best[0])
-            )
-        if arrivals and trial.state is State.PAUSED:
-            self._paused[len(arrivals) - 1].add(trial.number)
+    def update(self, trial: Trial, length: int) -> None:
+        """The trial is new or has changed. `length` is the most epochs that it trains."""
+        if not self.epochs:
+            return
+        arrivals, is_out = self.arrivals(trial), trial.state in DROPPED_OUT
+        for rung, epoch in zip(self._rungs, arrivals, strict=False):
+            best = trial.best(epoch)
+            rung.enter(trial.number, best and (rung.worst if is_out else best[0]))
+        if trial.number >= self._trials.shape[1]:
+            room = np.full((3, trial.number + 64), [[-1], [math.inf], [-math.inf]])
+            self._trials = np.hstack([self._trials, room])
+        self._trials[:, trial.number] = (
+            len(arrivals) - 1 if trial.state is State.PAUSED else -1,
+            _loss(None if is_out else trial.best()),
+            _outlook(trial, length),
+        )
+        self._ready.clear()
 
     def arrivals(self, trial: Trial) -> list[int]:
         """The epoch at which the trial reached each rung so far.
@@ -44,23 +56,64 @@ class Ladder:
         return [epochs[0] for epochs in later if epochs]
 
     def deserves_promotion(self, number: int, level: int, closing: bool) -> bool:
-        return self.rungs[level].place(number) < self._quota(level, closing)
+        is_ahead = self._rungs[level].place(number) < self._quota(level, closing)
+        return is_ahead and bool(closing or self._can_catch_up(number))
 
-    def promotions(self, closing: bool) -> Iterator[int]:
-        """The paused trials that may climb on: highest rung first, and there the best first."""
-        for level, rung in reversed(list(enumerate(self.rungs))):
-            if not self._paused[level] or not (quota := self._quota(level, closing)):
-                continue
-            beaten_by = rung.beaten_by
-            leading = beaten_by <= np.partition(beaten_by, quota - 1)[quota - 1]
-            ready = self._paused[level].intersection(rung.numbers[leading].tolist())
-            yield from sorted(ready, key=lambda number: (rung.place(number), number))
+    def next_promotion(self, closing: bool) -> int | None:
+        """The best trial that may climb on from the highest rung that has one."""
+        for level in reversed(range(len(self._rungs))):
+            if len(ready := self._promotable(level, closing)):
+                return int(ready[0])
+        return None
+
+    def promotions(self, closing: bool) -> int:
+        """How many paused trials may climb on."""
+        return sum(len(self._promotable(level, closing)) for level in range(len(self._rungs)))
 
     def survives(self, number: int, level: int) -> bool:
         """Stop mode: whether it is within the top quantile of the others at this rung."""
-        rung = self.rungs[level]
-        place, cutoff = rung.place(number), max(len(rung) - 2, 0) / self._reduction
-        return place <= cutoff + 0.5
+        rung = self._rungs[level]
+        return rung.position(number) <= max(len(rung) - 2, 0) / self._reduction
+
+    def _promotable(self, level: int, closing: bool) -> NDArray[np.intp]:
+        """The trials that are paused at this rung and deserve promotion, the best first."""
+        if (level, closing) not in self._ready:
+            rung, quota = self._rungs[level], self._quota(level, closing)
+            ready = np.empty(0, np.intp)
+            if quota:
+                numbers, beaten_by = rung.numbers, rung.beaten_by
+                slots = np.flatnonzero(beaten_by <= np.partition(beaten_by, quota - 1)[quota - 1])
+                slots = slots[self._trials[0, numbers[slots]] == level]
+                if not closing and len(slots):
+                    slots = slots[self._can_catch_up(numbers[slots])]
+                ready = numbers[slots][np.lexsort((numbers[slots], beaten_by[slots]))]
+            self._ready[level, closing] = ready
+        return self._ready[level, closing]
+
+    def _can_catch_up(self, numbers: int | NDArray[np.intp]) -> NDArray[np.bool_]:
+        return self._trials[2, numbers] <= self._trials[1].min()
 
     def _quota(self, level: int, closing: bool) -> int:
-        return max(len(self.rungs[level]) // self._reduction, int(closing))
+        """A rung's leader passes once it has a rival, or once no new trial will come."""
+        entries = len(self._rungs[level])
+        return max(entries // self._reduction, int(entries > 1 or (closing and entries > 0)))
+
+
+def _loss(best: tuple[Score, int] | None) -> float:
+    """The loss to compare with the leader's, if one number says it all."""
+    if best is None or best[0].violation or len(best[0].losses) > 1:
+        return math.inf
+    return best[0].losses[0]
+
+
+def _outlook(trial: Trial, length: int) -> float:
+    """A hopeful guess at its final loss, from its gain in the latter half of its epochs.
+
+    Curves tend to gain as much or less with each doubling of the epochs. Where there is too
+    little to go by, anything is possible.
+    """
+    epochs = len(trial.curve)
+    if epochs < 3 or math.inf in (losses := [_loss(trial.best(e)) for e in (epochs // 2, epochs)]):
+        return -math.inf
+    earlier, now = losses
+    return now - PACE * (earlier - now) * math.log(length / epochs, epochs / (epochs // 2))

@@ -39,7 +39,7 @@ class Planner:
         """An interrupted trial, a promotion or a new trial, now RUNNING; None if there is none."""
         if self._queue:
             trial = self._queue.popleft()
-        elif (number := next(self._ladder.promotions(self._closing), None)) is not None:
+        elif (number := self._ladder.next_promotion(self._closing)) is not None:
             trial = self.trials[number]
         elif self._closing:
             return None
@@ -85,7 +85,7 @@ class Planner:
     def demand(self) -> int:
         """How many workers could be busy now, those that are included."""
         active = self._running.union(trial.number for trial in self._queue)
-        return len(active) + len(list(self._ladder.promotions(self._closing))) + self._unproposed
+        return len(active) + self._ladder.promotions(self._closing) + self._unproposed
 
     @property
     def ending(self) -> str | None:
@@ -162,7 +162,8 @@ class Planner:
     def _set(self, trial: Trial, state: State) -> None:
         trial.state = state
         (self._running.add if state is State.RUNNING else self._running.discard)(trial.number)
-        self._ladder.update(trial)
+        self._ladder.update(trial, self._length(trial))
+        self._proposer.update(trial)
         if self._spec.plateau:
             best = trial.best() if state.can_win else None
             self._overall.enter(trial.number, best and best[0])

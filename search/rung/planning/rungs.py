@@ -13,7 +13,7 @@ def rung_epochs(spec: Spec) -> list[int]:
     rungs, epoch, longest = [], spec.early_stopping.grace, max(_lengths(spec))
     while epoch < longest:
         rungs.append(epoch)
-        epoch *= spec.early_stopping.reduction
+        epoch *= spec.early_stopping.spacing
     return rungs
 
 

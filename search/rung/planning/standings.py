@@ -28,9 +28,6 @@ class Standings:
     def __contains__(self, number: int) -> bool:
         return number in self._scores
 
-    def __getitem__(self, number: int) -> Score:
-        return self._scores[number]
-
     @property
     def numbers(self) -> NDArray[np.intp]:
         return self._table[1, : len(self)].astype(np.intp)
@@ -40,9 +37,26 @@ class Standings:
         """In the order of `numbers`. With one objective this is the rank, from 0."""
         return self._table[0, : len(self)]
 
+    def scores(self, numbers: list[int]) -> NDArray[np.float64]:
+        """A row of these trials' violations, and one of their losses for each objective."""
+        return self._table[2:, [self._slots[number] for number in numbers]]
+
     def place(self, number: int) -> int:
         """How many trials rank ahead of this one. The whole Pareto front has place 0."""
         return int(np.count_nonzero(self.beaten_by < self.beaten_by[self._slots[number]]))
+
+    def position(self, number: int) -> float:
+        """Its place among the others, as a fraction between the places of its two neighbours.
+
+        The fraction follows the losses if they alone tell the three apart, and is otherwise a half.
+        """
+        place = self.place(number)
+        ahead, behind = (self.numbers[self.beaten_by == place + side] for side in (-1, 1))
+        if len(self.worst.losses) == 1 and len(ahead) and len(behind):
+            violations, losses = self.scores([ahead[0], number, behind[0]]).tolist()
+            if violations[0] == violations[2] and losses[0] < losses[1] < losses[2]:
+                return place - (losses[2] - losses[1]) / (losses[2] - losses[0])
+        return place - 0.5
 
     def enter(self, number: int, score: Score | None) -> None:
         """Add a trial or change its score. None takes it out."""
@@ -57,7 +71,7 @@ class Standings:
             self._table = np.hstack([self._table, np.empty_like(self._table)])
         better, worse = self._compare(number, score)
         self._table[0, :slot] += worse
-        self._table[:, slot] = (np.count_nonzero(better), number, score.violation, *score.losses)
+        self._table[:, slot] = (int(better.sum()), number, score.violation, *score.losses)
         self._scores[number], self._slots[number] = score, slot
 
     def _remove(self, number: int) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -66,8 +67,19 @@ class Asha(Section):
     """Epochs before the first rung."""
     reduction: Annotated[int, Field(ge=2)] = 3
     """One trial in this many passes a rung."""
+    spacing: Annotated[int, Field(ge=2)] = 2
+    """Each rung has this many times the epochs of the last. Default: `reduction` if given, or 2."""
     mode: Literal["promote", "stop"] = "promote"
     """Pause trials at a rung and promote the best, or stop the weak ones for good."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _space_by_reduction(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        """A given `reduction` means what it does in other tools, where it is the spacing too."""
+        asha = validate(data)
+        if asha.model_fields_set & {"reduction", "spacing"} == {"reduction"}:
+            return asha.model_copy(update={"spacing": asha.reduction})
+        return asha
 
 
 class Resources(Section):
@@ -175,7 +187,7 @@ class Spec(Section):
     @cached_property
     def changes(self) -> dict[str | None, Params]:
         """Each variant's changes, the baseline first. Without variants: one, named None."""
-        return {BASELINE: {}, **self.variants} if self.variants else {None: {}}
+        return dict([(BASELINE, {}), *self.variants.items()]) if self.variants else {None: {}}
 
     @cached_property
     def budget(self) -> int:
