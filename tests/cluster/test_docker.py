@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,19 +19,24 @@ DOCKER = Path(__file__).parents[2] / "docker"
 SECRETS = {"RAY_AUTH_TOKEN": "one", "MLFLOW_TRACKING_PASSWORD": "two", "POSTGRES_PASSWORD": "three"}
 
 
+def find(name: str) -> str | None:
+    return shutil.which(name, path=str(Path(sys.executable).parent)) or shutil.which(name)
+
+
 def tool(name: str) -> str:
-    return shutil.which(name) or pytest.skip(f"needs `{name}` on the PATH")
+    return find(name) or pytest.skip(f"needs `{name}` on the PATH")
+
+
+def compose() -> list[str]:
+    docker = find("docker")
+    if docker and not subprocess.run([docker, "compose"], capture_output=True).returncode:
+        return [docker, "compose"]
+    return [tool("docker-compose")]
 
 
 def compose_config(env: dict[str, str], *options: str) -> subprocess.CompletedProcess[str]:
-    command = [
-        tool("docker-compose"),
-        "--env-file",
-        os.devnull,
-        *options,
-        "config",
-        "--format=json",
-    ]
+    command = [*compose(), "--env-file", os.devnull, *options, "config", "--format=json"]
+    env = {"HOME": str(Path.home()), **env}
     return subprocess.run(command, cwd=DOCKER, env=env, capture_output=True, text=True)
 
 

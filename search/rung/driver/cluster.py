@@ -1,47 +1,37 @@
-"""Starts or joins a Ray cluster, and keeps track of the room in it."""
+"""Joins a Ray cluster, and keeps track of the room in it."""
 
 import json
 import time
-from pathlib import Path
-from unittest.mock import patch
 
+import psutil
 import ray
-from ray._private import state
-from ray._private.node import Node
+from ray._private import ray_constants, state
+from ray._raylet import GcsClientOptions  # type: ignore[attr-defined]
 from ray.experimental import internal_kv as kv
 
-from rung.driver.sizing import Slot, fair_share
+from rung.driver.sharing import Claim, shares
+from rung.driver.sizing import Slot
 from rung.errors import InputError
+from rung.service.network import LOOPBACK, head_address
 
 HEARTBEAT_SECONDS = 15
 MAX_NODES_PER_GROUP = 1000
 _NAMESPACE = "rung-searches"
 
 
-def connect(address: str | None, pip: list[str], scratch: Path) -> None:
-    runtime_env = {"pip": pip} if pip else None
-    if address:
-        try:
-            ray.init(address, runtime_env=runtime_env, log_to_driver=False)
-        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-            raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
-        return
-    # A private cluster has no use for these helpers. They cost seconds to start, and the API
-    # server asks cloud metadata addresses where it runs even when usage reports are off.
-    with (
-        patch.object(Node, "start_api_server"),
-        patch.object(Node, "start_monitor"),
-        patch.object(Node, "start_log_monitor"),
-        patch("ray._private.utils.get_dashboard_dependency_error", return_value=ImportError()),
-    ):
-        ray.init(
-            "local",
-            runtime_env=runtime_env,
-            log_to_driver=False,
-            include_dashboard=False,
-            object_store_memory=100_000_000,
-            _temp_dir=str(scratch),
+def connect(address: str) -> None:
+    """Checks first what Ray would take minutes to give up on."""
+    if address != "auto" and head_address(address, "--address")[0] == LOOPBACK:
+        vars(ray_constants)["ENABLE_RAY_CLUSTER"] = False  # Else Ray looks on the network for it.
+    if all(process.info["name"] != "raylet" for process in psutil.process_iter(["name"])):
+        raise InputError(
+            f"--address {address} works only on a node of that cluster, and this machine is none; "
+            "give its Jobs API, http://HOST:8265, or make this one with `rung up --join`"
         )
+    try:
+        ray.init(address, log_to_driver=False)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
 
 
 def own_address() -> str:
@@ -50,14 +40,23 @@ def own_address() -> str:
 
 def nodes() -> list[Slot]:
     """The nodes there are or, if it is more, those that the autoscaler may start."""
-    alive = [_size(node["Resources"]) for node in ray.nodes() if node["Alive"]]
     config = state.state.get_cluster_config()
     possible = [
         _size(dict(group.resources))
         for group in (config.node_group_configs if config else [])
         for _ in range(MAX_NODES_PER_GROUP if group.max_count < 0 else group.max_count)
     ]
-    return max(alive, possible, key=lambda sizes: sum(size.cpu + size.gpu for size in sizes))
+    return max(_alive(), possible, key=lambda sizes: sum(size.cpu + size.gpu for size in sizes))
+
+
+def look_at(address: str) -> None:
+    """Lets a process that runs no search call `nodes`, without the cost of joining."""
+    options = GcsClientOptions.create(address, None, True, False)
+    state.state._initialize_global_state(options)
+
+
+def _alive() -> list[Slot]:
+    return [_size(node["Resources"]) for node in state.state.node_table() if node["Alive"]]
 
 
 def _size(resources: dict[str, float]) -> Slot:
@@ -66,19 +65,16 @@ def _size(resources: dict[str, float]) -> Slot:
 
 def claim(search: str, slot: Slot, workers: int) -> int:
     """Tells other searches that this one could use `workers`, and returns how many it may."""
-    slots = sum(slot.fit(node) for node in nodes())
-    if not slots:
-        return 0
-    own = {"need": min(1, workers / slots), "time": time.time()}
+    own = {"cpu": slot.cpu, "gpu": slot.gpu, "workers": workers, "time": time.time()}
     kv._internal_kv_put(search, json.dumps(own), namespace=_NAMESPACE)
-    needs = {}
-    for key in kv._internal_kv_list("", namespace=_NAMESPACE):
-        other = json.loads(kv._internal_kv_get(key, namespace=_NAMESPACE) or "{}")
+    claims = {search: Claim(slot, workers)}
+    for name in {key.decode() for key in kv._internal_kv_list("", namespace=_NAMESPACE)} - {search}:
+        other = json.loads(kv._internal_kv_get(name, namespace=_NAMESPACE) or "{}")
         if time.time() - other.get("time", 0) > HEARTBEAT_SECONDS:
-            withdraw(key.decode())
+            withdraw(name)
         else:
-            needs[key.decode()] = other["need"]
-    return min(workers, fair_share({**needs, search: own["need"]}, search, slots))
+            claims[name] = Claim(Slot(other["cpu"], other["gpu"]), other["workers"])
+    return shares(claims, nodes())[search]
 
 
 def withdraw(search: str) -> None:
@@ -86,10 +82,11 @@ def withdraw(search: str) -> None:
 
 
 def why_waiting(slot: Slot) -> str:
-    free = _size(ray.available_resources())
-    if slot.fit(free):
+    free = [_size(node) for node in state.available_resources_per_node().values()]
+    if any(map(slot.fit, free)):
         return "waiting for a worker to start"
-    return (
-        f"waiting for {slot.cpu:g} CPUs and {slot.gpu:g} GPUs: the cluster is busy or growing, "
-        f"with {free.cpu:g} and {free.gpu:g} free"
-    )
+    wanted = f"waiting for {slot.cpu:g} CPUs and {slot.gpu:g} GPUs on one node"
+    if not any(map(slot.fit, _alive())):
+        return f"{wanted}: no such node is in the cluster now"
+    most = max(free, key=lambda node: (node.gpu if slot.gpu else 0, node.cpu))
+    return f"{wanted}: the cluster is busy, with at most {most.cpu:g} and {most.gpu:g} free"

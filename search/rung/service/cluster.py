@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
-from rung.errors import InputError
+from rung.errors import InputError, RungError
 from rung.service.credentials import TRACKING_USER, keep_secret, ray_token_place
+from rung.service.jobs import Jobs
+from rung.service.keeper import abandoned
 from rung.service.network import LOOPBACK, head_address, listen, own_address
 from rung.service.node import (
     Node,
@@ -81,10 +83,12 @@ def up(
         try:
             node.wait_until_ready(launch.tracking_server)
             ending = f"The log is {node.log}\n`rung down` ends what runs from {home.path}"
-            text = f"{launch.cluster.instructions}\n{ending}"
+            revived = [] if join else _revive(home, launch.cluster.jobs_address)
+            text = "\n".join([launch.cluster.instructions, *revived, ending])
             if block:
                 print(text, flush=True)
                 node.wait_until_ended()
+                text = "The node has ended."
         except BaseException:
             node.end()
             raise
@@ -94,6 +98,16 @@ def up(
 def down() -> int:
     """Ends what `up` started from this home, searches included, and gives how many processes."""
     return end_nodes(rosters(Home.current()))
+
+
+def _revive(home: Home, jobs_address: str) -> Iterator[str]:
+    """Takes up the submitted searches that died with the last head, and says which."""
+    for search in abandoned(home):
+        try:
+            Jobs(jobs_address).revive(search.status())
+            yield f"Taking up {search.id}, which was cut off."
+        except RungError as error:
+            yield f"{search.id} was cut off, and needs `rung resume`: {error}"
 
 
 def _head(
@@ -134,7 +148,7 @@ def _head(
 
 
 def _worker(join: str, address: str | None, jobs_port: int) -> _Launch:
-    head, port = head_address(join)
+    head, port = head_address(join, "--join")
     if address and (address == LOOPBACK) != (head == LOOPBACK):
         raise InputError(
             f"--host {address} and --join {join}: both must be on loopback, or neither"

@@ -23,10 +23,20 @@ def ray_token_place(*, generate: bool) -> str:
     """Says where Ray will find its token, looking where Ray does and in the same order."""
     if os.environ.get("RAY_AUTH_TOKEN"):
         return "$RAY_AUTH_TOKEN"
-    file = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray/auth_token").absolute()
+    file = _ray_token_file()
     if not generate and not file.is_file():
         raise InputError(
             f"joining needs the head's Ray token: copy it to {file}, or export RAY_AUTH_TOKEN"
         )
     keep_secret(file)
     return str(file)
+
+
+def ray_token() -> str | None:
+    file = _ray_token_file()
+    token = os.environ.get("RAY_AUTH_TOKEN") or (file.read_text() if file.is_file() else "")
+    return token.strip() or None
+
+
+def _ray_token_file() -> Path:
+    return Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray/auth_token").absolute()

@@ -1,5 +1,6 @@
 """`python -m rung.service.job`: runs one verb on a cluster's head, for `jobs.py`."""
 
+import base64
 import json
 import os
 import signal
@@ -11,16 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from rung import api, errors
-from rung.errors import InputError, RungError
+from rung.errors import InputError, RungError, SearchStopped
 from rung.results.search import Search
 from rung.service.jobs import PAYLOAD, REQUEST, RESULT
+from rung.service.keeper import keep, require_room
 from rung.store.files import remove
 from rung.store.home import Home
+from rung.tracking import snapshots
 from rung.tracking.store import chosen_uri, is_shared
-from rung.verbs.launch import MIRROR_PATIENCE, launch
 from rung.views import summaries
-
-A_DAY = "86400"
 
 
 def _adopt(search_id: str) -> Search:
@@ -30,15 +30,22 @@ def _adopt(search_id: str) -> Search:
         private = draft.private()
         private.tracking_uri = chosen_uri()
         draft.keep_private(private)
-        for path in Search(draft).record.header().programs[0]["data"].values():
-            if not (draft.path / path).exists():
+        _vet(Search(draft))
+    return _resume(search_id)
+
+
+def _vet(search: Search) -> None:
+    try:
+        for path in search.record.header().programs[0]["data"].values():
+            if not (search.folder.path / path).exists():
                 raise InputError(
                     f"{path} is too large to submit, and node {socket.gethostname()} (the head) "
                     "cannot see it; put it at that path there"
                 )
-    folder = home.folder(search_id)
-    with folder.hold() as lock:
-        return launch(folder, lock, None, show=True)
+        require_room(search.spec)
+    finally:
+        search.record.close()
+        search.ledger.close()
 
 
 def _resume(search_id: str, **options: Any) -> Search:
@@ -47,7 +54,11 @@ def _resume(search_id: str, **options: Any) -> Search:
         with folder.hold():
             remove(folder.code(0))
             _unpack(folder.path)
-    return api.resume(search_id, **options)
+    return keep(Search(folder), lambda: api.resume(search_id, **options))
+
+
+def _revive(search_id: str) -> Search:
+    return keep(Search(Home.current().find(search_id)), None)
 
 
 def _unpack(target: Path) -> None:
@@ -56,20 +67,37 @@ def _unpack(target: Path) -> None:
     Path(PAYLOAD).unlink()
 
 
+def _copy(search: str) -> dict[str, Any]:
+    """The record as it is now, for a client that MLflow cannot tell."""
+    found = Search(Home.current().find(search))
+    return {"state": found.state(), "record": base64.b64encode(snapshots.pack(found)).decode()}
+
+
+def _logs(search: str, **options: Any) -> None:
+    last = "\n"
+    for piece in api.logs(Search(Home.current().find(search)), **options):
+        print(last := piece, end="", flush=True)
+    if not last.endswith("\n"):
+        print()
+
+
+_DRIVING: dict[str, Any] = {"adopt": _adopt, "resume": _resume, "revive": _revive}
+_OTHERS: dict[str, Any] = {"copy": _copy, "logs": _logs}
+
+
 def _perform(request: dict[str, Any]) -> Any:
     os.environ.setdefault("RUNG_HOME", str(Path.home() / "rung"))
     if chosen_uri() is None:
         os.environ.update(request["env"])
-    if not is_shared(chosen_uri()):
+    verb, arguments = request["verb"], request["arguments"]
+    if verb not in _OTHERS and not is_shared(chosen_uri()):
         raise InputError(
             "a cluster needs a tracking server; set MLFLOW_TRACKING_URI, here or there"
         )
-    if request["search"]:
-        os.environ.setdefault(MIRROR_PATIENCE, A_DAY)  # Nobody is waiting at a terminal.
-        drive = _adopt if request["verb"] == "adopt" else _resume
-        summaries.show_ending(drive(request["search"], **request["arguments"]))  # type: ignore[operator]
+    if verb in _DRIVING:
+        summaries.show_ending(_DRIVING[verb](request["search"], **arguments))
         return None
-    result = getattr(api, request["verb"])(**request["arguments"])
+    result = (_OTHERS.get(verb) or getattr(api, verb))(**arguments)
     return asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
 
 
@@ -78,7 +106,10 @@ def main() -> int:
     request = json.loads(Path(REQUEST).read_bytes())
     Path(REQUEST).unlink()
     try:
-        answer, code = {"value": _perform(request)}, 0
+        try:
+            answer, code = {"value": _perform(request)}, 0
+        except KeyboardInterrupt:
+            raise SearchStopped("its job was stopped; `rung resume` carries on") from None
     except RungError as error:
         if request["search"]:
             print(error, file=sys.stderr, flush=True)

@@ -1,5 +1,7 @@
-"""The client's side of Ray's Jobs API. Each job is one verb, run on the head by `job.py`."""
+"""Searches as jobs on a cluster. Each job is one verb, run on the head by `job.py`."""
 
+import base64
+import io
 import json
 import os
 import secrets
@@ -7,20 +9,24 @@ import sys
 import tarfile
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from rung import errors
 from rung.errors import InputError, RungError
+from rung.results.search import Search
 from rung.results.types import Status
+from rung.service.jobs_api import ClusterTrouble, Job, JobsApi
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
 from rung.store.program import Program, keep_code
 from rung.store.record import SearchState
 from rung.store.secrets import resolve_env
+from rung.tracking import snapshots
 from rung.tracking.store import chosen_uri
 
 MAX_UPLOAD_BYTES = 400_000_000
@@ -28,19 +34,21 @@ REQUEST, PAYLOAD = "request.json", "payload.tar"
 RESULT = "rung-result "
 """Starts the line on which a job gives its verb's result or error."""
 UNDER_WAY = "Running "
+"""Starts the line, ending in a search's id, that a job prints once it has taken that on."""
+POLL_SECONDS = 0.3
+_SEARCH, _NAME, _CREATED = "rung.search", "rung.name", "rung.created"
+_BY_EXIT: dict[int | None, SearchState] = {
+    0: SearchState.FINISHED,
+    errors.SearchFailed.exit_code: SearchState.FAILED,
+    InputError.exit_code: SearchState.FAILED,
+    errors.SearchStopped.exit_code: SearchState.STOPPED,
+}
 _PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
 class Jobs:
     def __init__(self, address: str) -> None:
-        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-        from unittest.mock import patch
-
-        from ray.job_submission import JobSubmissionClient
-
-        self._address = address
-        with self._explaining(), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):
-            self._client = JobSubmissionClient(address)
+        self._api = JobsApi(address)
 
     @classmethod
     def at(cls, address: str | None) -> Self | None:
@@ -51,170 +59,187 @@ class Jobs:
     def start(
         self,
         verb: str,
-        arguments: Any,
-        search_id: str = "",
-        name: str = "",
+        arguments: dict[str, Any],
+        search_id: str,
+        name: str,
         payload: Path | None = None,
-    ) -> str:
-        """Starts a job, which is the given search's if it will drive one.
+        created: float | None = None,
+    ) -> None:
+        """Starts a job that drives a search. Returns once it does, or raises the head's refusal."""
+        labels = {_SEARCH: search_id, _NAME: name, _CREATED: str(created or time.time())}
+        job_id = self._submit(verb, arguments, labels, payload)
+        if not any(line.startswith(UNDER_WAY) for line in self._lines(job_id, follow=True)):
+            for _ in self._outcome(job_id, [], discard=True):
+                pass
 
-        The request travels as a file: a job's command and variables are shown to all who list it.
-        """
-        env = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
-        env |= {"MLFLOW_TRACKING_URI": uri} if (uri := chosen_uri()) else {}
-        request = {"verb": verb, "arguments": arguments, "search": search_id, "env": env}
-        job_id = f"rung-{search_id or verb}-{secrets.token_hex(3)}"
-        with tempfile.TemporaryDirectory() as folder, self._explaining():
-            Path(folder, REQUEST).write_text(json.dumps({**request, "job": job_id}))
-            if payload:
-                with tarfile.open(Path(folder, PAYLOAD), "w") as archive:
-                    archive.add(payload, ".", filter=lambda item: None if item.issym() else item)
-            self._quiet_uploads()
-            return self._client.submit_job(
-                entrypoint="python -P -m rung.service.job",
-                submission_id=job_id,
-                runtime_env={"working_dir": folder},
-                metadata={"rung.search": search_id, "rung.name": name} if search_id else {},
-            )
-
-    def call(self, verb: str, arguments: Any, show: bool = False) -> Any:
+    def call(self, verb: str, arguments: dict[str, Any], show: bool = False) -> Any:
         """Runs a verb on the head, and returns its result or raises its error."""
-        job_id = self.start(verb, arguments)
-        return self._result(job_id, show, lambda: self._client.stop_job(job_id))
+        job_id, search_id = self._submit(verb, arguments), None
+        result: list[Any] = []
+        try:
+            for line in self._outcome(job_id, result, discard=True):
+                if line.startswith(UNDER_WAY):
+                    search_id = search_id or line.split()[-1]
+                if show:
+                    print(line, end="", file=sys.stderr)
+        except KeyboardInterrupt:
+            if search_id:
+                self.call("stop", {"search": search_id})
+            else:
+                self._api.stop(job_id)
+            raise
+        return result[0]
 
     def wait(self, search_id: str, show: bool, on_interrupt: Callable[[], object]) -> None:
-        self._result(self._latest()[search_id].submission_id, show, on_interrupt)
-
-    def resume(self, status: Status, overrides: dict[str, Any], retry_failed: bool) -> None:
-        """Returns once the head has accepted it."""
-        if (job := self._latest().get(status.id)) and not job.status.is_terminal():
-            raise InputError(f"{status.id} is already running, held by job {job.submission_id}")
-        filled = resolve_env({k: v for k, v in overrides.items() if k.startswith("env.")})
-        arguments = {"overrides": overrides | filled, "retry_failed": retry_failed}
-        with tempfile.TemporaryDirectory() as scratch:
-            code = _fixed_code(status.id, Path(scratch)) if retry_failed else None
-            job_id = self.start("resume", arguments, status.id, status.name, code)
-        if not any(line.startswith(UNDER_WAY) for line in self._lines(job_id, follow=True)):
-            self._result(job_id, False, lambda: None)
-
-    def stop(self, status: Status) -> None:
-        """Asks the search to stop, since Ray's own stop allows too little time to close runs."""
-        job = self._latest().get(status.id)
-        for line in self._lines(job.submission_id, follow=True) if job else ():
-            if line.startswith(UNDER_WAY):
-                break
-        self.call("stop", {"search": status.id})
-        if job:
-            self._wait_until_ended(job.submission_id)
-
-    def logs(self, search_id: str, follow: bool) -> Iterator[str]:
-        if (job := self._latest().get(search_id)) is None:
-            raise InputError(f"the cluster at {self._address} has no job for {search_id}")
-        return (
-            line for line in self._lines(job.submission_id, follow) if not line.startswith(RESULT)
-        )
-
-    def locate(self, reference: str) -> Status | None:
-        """What the Jobs API alone knows of the search with this id, or the latest of this name."""
-        known = sorted(self.with_liveness([]), key=lambda status: -status.created)
-        return next((status for status in known if reference in (status.id, status.name)), None)
-
-    def with_liveness(self, statuses: list[Status], *, only_these: bool = False) -> list[Status]:
-        """Corrects what MLflow last heard by whether each job lives, and adds unheard-of ones."""
-        jobs = self._latest()
-        found = {status.id: status for status in statuses}
-        for search_id, job in jobs.items():
-            is_live = not job.status.is_terminal()
-            if status := found.get(search_id):
-                if is_live and not status.mirror_behind:
-                    found[search_id] = replace(status, state=SearchState.RUNNING)
-                elif status.state is SearchState.RUNNING and not is_live:
-                    note = f"its job has ended; `rung resume {search_id}` carries on"
-                    found[search_id] = replace(status, state=SearchState.DIED, message=note)
-            elif not only_these:
-                found[search_id] = _unheard_of(search_id, job)
-        return list(found.values())
-
-    def forget(self, search_id: str) -> None:
-        with self._explaining():
-            for job in self._client.list_jobs():
-                if (job.metadata or {}).get(
-                    "rung.search"
-                ) == search_id and job.status.is_terminal():
-                    self._client.delete_job(job.submission_id)
-
-    def _latest(self) -> dict[str, Any]:
-        """Each search's live job or, if it has none, its latest."""
-        with self._explaining():
-            jobs = [
-                job for job in self._client.list_jobs() if "rung.search" in (job.metadata or {})
-            ]
-        jobs.sort(key=lambda job: (not job.status.is_terminal(), job.start_time or 0))
-        return {job.metadata["rung.search"]: job for job in jobs}
-
-    def _lines(self, job_id: str, follow: bool) -> Iterator[str]:
-        shown = 0
-        while True:
-            with self._explaining():
-                is_last = not follow or self._client.get_job_status(job_id).is_terminal()
-                lines = self._client.get_job_logs(job_id).splitlines(keepends=True)
-            lines = [
-                line for line in lines if (is_last or line.endswith("\n")) and not _is_rays(line)
-            ]
-            yield from lines[shown:]
-            shown = max(shown, len(lines))
-            if is_last:
-                return
-            time.sleep(0.5)
-
-    def _wait_until_ended(self, job_id: str) -> None:
-        with self._explaining():
-            while not self._client.get_job_status(job_id).is_terminal():
-                time.sleep(0.3)
-
-    def _result(self, job_id: str, show: bool, on_interrupt: Callable[[], object]) -> Any:
-        answer = None
+        """Returns when the search has finished, or raises the error that ended it."""
         try:
-            for line in self._lines(job_id, follow=True):
-                if line.startswith(RESULT):
-                    answer = json.loads(line.removeprefix(RESULT))
-                elif show:
+            for line in self._outcome(self._latest()[search_id].id, [], discard=False):
+                if show:
                     print(line, end="", file=sys.stderr)
         except KeyboardInterrupt:
             on_interrupt()
             raise
+
+    def resume(self, status: Status, overrides: dict[str, Any], retry_failed: bool) -> None:
+        arguments = {"overrides": overrides, "retry_failed": retry_failed}
+        with tempfile.TemporaryDirectory() as scratch:
+            code = _fixed_code(status.id, Path(scratch)) if retry_failed else None
+            self.start("resume", arguments, status.id, status.name, code, status.created)
+
+    def revive(self, status: Status) -> None:
+        """Has the head carry on with a search, as soon as there is a node for it."""
+        labels = {_SEARCH: status.id, _NAME: status.name, _CREATED: str(status.created)}
+        self._submit("revive", {}, labels)
+
+    def logs(self, search_id: str, trial: int | None, follow: bool) -> Iterator[str]:
+        """From the search's jobs or, for a trial or if Ray has none, from the head's disk."""
+        if trial is None and (jobs := self._of(search_id)):
+            for job in jobs:
+                yield from (x for x in self._lines(job.id, follow) if not x.startswith(RESULT))
+            return
+        job_id = self._submit("logs", {"search": search_id, "trial": trial, "follow": follow})
+        try:
+            yield from self._outcome(job_id, [], discard=True)
+        except (KeyboardInterrupt, GeneratorExit):
+            self._api.stop(job_id)
+            raise
+
+    def copy(self, reference: str) -> Search:
+        """The search as the head has it now. This takes seconds, so MLflow is asked first."""
+        answer = self.call("copy", {"search": reference})
+        state, record = SearchState(answer["state"]), base64.b64decode(answer["record"])
+        return snapshots.unpack(record, time.time(), state)
+
+    def locate(self, reference: str) -> Status | None:
+        """What the Jobs API alone knows of the search with this id, or the latest of this name."""
+        known = sorted(map(_unheard_of, self._latest().values()), key=lambda s: -s.created)
+        return next((status for status in known if reference in (status.id, status.name)), None)
+
+    def with_liveness(self, statuses: list[Status]) -> list[Status]:
+        """Corrects what MLflow last heard by whether each job lives, and adds unheard-of ones."""
+        found = {status.id: status for status in statuses}
+        for search_id, job in self._latest().items():
+            if (status := found.get(search_id)) is None:
+                found[search_id] = _unheard_of(job)
+            elif job.is_live and _is_outdated(status, job):
+                found[search_id] = replace(status, state=SearchState.RUNNING, message=None)
+            elif status.state is SearchState.RUNNING and not job.is_live:
+                note = f"its job has ended; `rung resume {search_id}` carries on"
+                found[search_id] = replace(status, state=SearchState.DIED, message=note)
+        return list(found.values())
+
+    def forget(self, search_id: str) -> None:
+        for job in self._of(search_id):
+            for _ in self._lines(job.id, follow=True):  # It may still be on its way out.
+                pass
+            self._api.delete(job.id)
+
+    def _submit(
+        self,
+        verb: str,
+        arguments: dict[str, Any],
+        labels: dict[str, str] | None = None,
+        payload: Path | None = None,
+    ) -> str:
+        """The request travels as a file: all who list a job see its command and variables."""
+        env = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
+        env |= {"MLFLOW_TRACKING_URI": uri} if (uri := chosen_uri()) else {}
+        if overrides := arguments.get("overrides"):
+            filled = resolve_env({k: v for k, v in overrides.items() if k.startswith("env.")})
+            arguments = {**arguments, "overrides": overrides | filled}
+        search_id = labels[_SEARCH] if labels else None
+        request = {"verb": verb, "arguments": arguments, "search": search_id, "env": env}
+        job_id = f"rung-{search_id or verb}-{secrets.token_hex(3)}"
+        command = "python -P -m rung.service.job"
+        self._api.submit(job_id, command, _archive(request, payload), labels or {})
+        return job_id
+
+    def _of(self, search_id: str) -> list[Job]:
+        return [job for job in self._api.jobs() if job.metadata.get(_SEARCH) == search_id]
+
+    def _latest(self) -> dict[str, Job]:
+        """Each search's live job or, if it has none, its latest."""
+        jobs = sorted(self._api.jobs(), key=lambda job: job.is_live)
+        return {job.metadata[_SEARCH]: job for job in jobs if _SEARCH in job.metadata}
+
+    def _lines(self, job_id: str, follow: bool) -> Iterator[str]:
+        shown = 0
+        while True:
+            began = time.monotonic()
+            is_last = not (follow and self._api.job(job_id).is_live)
+            lines = self._api.log(job_id).splitlines(keepends=True)
+            lines = [x for x in lines if (is_last or x.endswith("\n")) and not _is_rays(x)]
+            spent = time.monotonic() - began
+            yield from lines[shown:]
+            shown = max(shown, len(lines))
+            if is_last:
+                return
+            time.sleep(max(POLL_SECONDS, 5 * spent))
+
+    def _outcome(self, job_id: str, result: list[Any], *, discard: bool) -> Iterator[str]:
+        """Gives the job's lines, then appends its verb's result to `result` or raises its error."""
+        answer = None
+        for line in self._lines(job_id, follow=True):
+            if line.startswith(RESULT):
+                answer = json.loads(line.removeprefix(RESULT))
+            else:
+                yield line
         if answer is None:
-            raise RungError(f"job {job_id} failed: {self._client.get_job_info(job_id).message}")
+            raise RungError(f"job {job_id} failed on the head: {self._api.job(job_id).message}")
+        if discard:
+            with suppress(ClusterTrouble):
+                self._api.delete(job_id)
         if "error" in answer:
             raise getattr(errors, answer["error"])(answer["message"])
-        return answer["value"]
+        result.append(answer["value"])
 
-    @staticmethod
-    def _quiet_uploads() -> None:
-        import logging
 
-        for name in ("ray", "ray.dashboard.modules.dashboard_sdk"):
-            logging.getLogger(name).setLevel(logging.ERROR)
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        from ray.exceptions import RayError
-
-        try:
-            yield
-        except (OSError, RuntimeError, RayError) as error:
-            raise RungError(f"the Ray cluster at {self._address} failed: {error}") from None
+def _archive(request: dict[str, Any], payload: Path | None) -> bytes:
+    """The payload is a tar inside the zip, because a zip would lose its files' modes and times."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr(REQUEST, json.dumps(request))
+        if payload:
+            with archive.open(PAYLOAD, "w") as file, tarfile.open(fileobj=file, mode="w|") as tar:
+                tar.add(payload, ".", filter=lambda item: None if item.issym() else item)
+    return buffer.getvalue()
 
 
 def _is_rays(line: str) -> bool:
-    return "job_manager.py" in line or line.startswith("Running entrypoint for job")
+    return "\tINFO job_manager.py:" in line or line.startswith("Running entrypoint for job")
 
 
-def _unheard_of(search_id: str, job: Any) -> Status:
-    state, message = SearchState.RUNNING, "its job is starting, or MLflow is out of reach"
-    if job.status.is_terminal():
-        state, message = SearchState.FAILED, f"its job ended unheard; see `rung logs {search_id}`"
-    name, created = job.metadata["rung.name"], (job.start_time or 0) / 1000
+def _is_outdated(status: Status, live: Job) -> bool:
+    """Whether MLflow tells of an ending that this job has put, or is about to put, behind it."""
+    is_from_before = (status.as_of or 0) < live.started
+    has_ended = status.state is not SearchState.RUNNING
+    return status.state is SearchState.DIED or (has_ended and is_from_before)
+
+
+def _unheard_of(job: Job) -> Status:
+    search_id, name = job.metadata[_SEARCH], job.metadata[_NAME]
+    state = SearchState.RUNNING if job.is_live else _BY_EXIT.get(job.exit_code, SearchState.DIED)
+    message = "known only by its job, since MLflow has not told of it"
+    created = float(job.metadata.get(_CREATED, job.started))
     return Status(
         search_id, name, "search", state, message, created, "", None, {}, 0, 0, 0, None, 0, None
     )

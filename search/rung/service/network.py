@@ -33,18 +33,20 @@ def own_address(host: str) -> str:
     return address
 
 
-def head_address(join: str) -> tuple[str, int]:
-    """The address and port that `--join` names, once something answers there."""
-    host, _, port = join.partition(":")
+def head_address(given: str, option: str) -> tuple[str, int]:
+    """The address and port of a head, once something answers there."""
+    host, _, port = given.partition(":")
     if not host or not (port.isdecimal() and 0 < int(port) < 65536):
-        raise InputError(f"--join: `{join}` is not HOST:PORT, as the head printed it (port 6379)")
-    address = resolve(host, "--join"), int(port)
+        raise InputError(
+            f"{option}: `{given}` is not HOST:PORT, as the head printed it (port 6379)"
+        )
+    address = resolve(host, option), int(port)
     try:
         socket.create_connection(address, timeout=10).close()
     except OSError as error:
         raise InputError(
-            f"--join: nothing answers at {join} ({error.strerror or error}); "
-            "a head that other machines join is started with `rung up --host ADDRESS`"
+            f"{option}: nothing answers at {given} ({error.strerror or error}); "
+            "a head that other machines reach is started with `rung up --host ADDRESS`"
         ) from None
     return address
 

@@ -1,7 +1,7 @@
 """Finds, reads and deletes searches through MLflow alone."""
 
-import atexit
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 from rung.errors import RungError, did_you_mean
 from rung.results.search import Search
 from rung.results.types import Status
-from rung.store.files import remove
 from rung.store.home import UnknownSearch
 from rung.store.ledger import Sent
 from rung.store.secrets import Redactor
@@ -20,11 +19,12 @@ from rung.tracking import snapshots
 from rung.tracking.store import QUIET
 
 _SEARCHES_AT_MOST = 1000
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}
 
 
 class Tracker:
     def __init__(self, uri: str) -> None:
-        for name, value in (QUIET | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2"}).items():
+        for name, value in (QUIET | _IMPATIENT).items():
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
@@ -42,6 +42,11 @@ class Tracker:
 
     def locate(self, reference: str) -> Status:
         """The search with this id, or else the latest one of this name."""
+        if re.fullmatch(r"[\w .-]+", reference):  # Quoting others is not portable between stores.
+            by_name = f"tags.`rung.name` = '{reference}' and tags.`rung.kind` = 'search'"
+            for condition in (f"attributes.run_name = '{reference}'", by_name):
+                if found := self.statuses(condition):
+                    return found[0]
         statuses = self.statuses()
         for status in statuses:
             if status.id == reference or (status.name == reference and status.kind == "search"):
@@ -50,11 +55,9 @@ class Tracker:
         raise UnknownSearch(f"no search `{reference}` in MLflow; {remedy}")
 
     def fetch(self, status: Status) -> Search:
-        folder = Path(tempfile.mkdtemp(prefix="rung-copy-"))
-        atexit.register(remove, folder)
-        with self._explaining():
-            file = self._client.download_artifacts(str(status.run_id), snapshots.FILE, str(folder))
-        return snapshots.unpack(Path(file).read_bytes(), folder, status)
+        with self._explaining(), tempfile.TemporaryDirectory() as folder:
+            file = self._client.download_artifacts(str(status.run_id), snapshots.FILE, folder)
+            return snapshots.unpack(Path(file).read_bytes(), status.as_of, status.state)
 
     def derived(self, search_id: str) -> list[Search]:
         """What was made from a search, the oldest first."""
@@ -94,4 +97,12 @@ class Tracker:
         try:
             yield
         except (MlflowException, OSError) as error:
-            raise RungError(Redactor({})(f"MLflow at {self._uri} failed: {error}")) from None
+            raise RungError(Redactor({})(f"MLflow at {self._uri} {_fault(error)}")) from None
+
+
+def _fault(error: Exception) -> str:
+    if re.search(r"error code 401\b", str(error)):
+        return "wants a password; set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD"
+    if reason := re.search(r"\[Errno -?\d+\] ([\w ]+)", str(error)):
+        return f"cannot be reached ({reason[1]})"
+    return f"failed: {error}"

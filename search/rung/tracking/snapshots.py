@@ -1,13 +1,15 @@
 """A copy of the record as an artifact, so that any machine reads a search with the same code."""
 
+import atexit
 import io
 import tempfile
 import zipfile
 from pathlib import Path
 
 from rung.results.search import Search
-from rung.results.types import Status
+from rung.store.files import remove
 from rung.store.folder import SearchFolder
+from rung.store.record import SearchState
 
 FILE = "record.zip"
 STATUS_TAG = "rung.status"
@@ -24,7 +26,10 @@ def pack(search: Search) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(content: bytes, folder: Path, status: Status) -> Search:
+def unpack(content: bytes, as_of: float | None, state: SearchState) -> Search:
+    """The copy lasts as long as this process."""
+    folder = Path(tempfile.mkdtemp(prefix="rung-copy-"))
+    atexit.register(remove, folder)
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         archive.extractall(folder)
-    return Search(SearchFolder(folder), status.as_of, status.state)
+    return Search(SearchFolder(folder), as_of, state)

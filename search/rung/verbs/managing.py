@@ -1,57 +1,74 @@
 """`stop` and `delete`."""
 
 import time
+from contextlib import suppress
+
+from pydantic import TypeAdapter
 
 from rung.errors import RungError
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.service.jobs import Jobs
+from rung.service.jobs_api import ClusterTrouble
 from rung.store.files import remove
 from rung.store.home import Home
 from rung.store.record import SearchState
 from rung.tracking.remote import Tracker
 from rung.tracking.store import tracking_uri
 from rung.verbs.launch import start_mirror
-from rung.verbs.reading import status
+from rung.verbs.reading import elsewhere, identify
 
 STOP_SECONDS = 120
+MIRROR_SECONDS = 20
+"""How long `stop` waits on a tracking server that is out of reach. The mirror may wait longer."""
 
 
 def stop(search: str | Search, *, address: str | None = None) -> Status:
     """Ends a search so that it can be resumed, and returns once its MLflow runs are closed."""
-    found = status(search, address=address)
-    if jobs := Jobs.at(address):
-        jobs.stop(found)
-        return status(found.id, address=address)
-    folder = Home.current().find(found.id)
-    deadline = time.monotonic() + STOP_SECONDS
-    while folder.is_held():
-        folder.stop_request.touch()
-        if time.monotonic() > deadline:
-            opened = Search(folder)
-            if opened.state() is SearchState.RUNNING:
-                raise RungError(f"{found.id} has not stopped after {STOP_SECONDS} s")
-            return opened.status()
+    found = identify(search, address)
+    if isinstance(found, str):
+        answer = _cluster(found, address).call("stop", {"search": found})
+        return TypeAdapter(Status).validate_python(answer)
+    began = time.monotonic()
+    while found.folder.is_held():
+        found.folder.stop_request.touch()
+        waited, has_ended = time.monotonic() - began, found.state() is not SearchState.RUNNING
+        if has_ended and waited > (MIRROR_SECONDS if found.ledger.trouble() else STOP_SECONDS):
+            return found.status()
+        if waited > STOP_SECONDS:
+            raise RungError(f"{found.id} has not stopped after {STOP_SECONDS} s")
         time.sleep(0.1)
-    opened = Search(folder)
-    if opened.status().mirror_behind:  # It was killed outright, and left runs open.
-        with folder.hold():
-            start_mirror(folder).communicate()
-    return opened.status()
+    if found.status().mirror_behind:  # It was killed outright, and left runs open.
+        with found.folder.hold():
+            start_mirror(found.folder).communicate()
+    return found.status()
 
 
 def delete(search: str | Search, *, address: str | None = None) -> str:
     """Removes a search that is not running: record, checkpoints and MLflow runs. Returns its id."""
-    found = status(search, address=address)
+    found = identify(search, address)
+    if isinstance(found, str):
+        _cluster(found, address).call("delete", {"search": found})
+    else:
+        _delete_here(found)
+    search_id = found if isinstance(found, str) else found.id
+    Home.current().submitted(search_id).unlink(missing_ok=True)
     if jobs := Jobs.at(address):
-        jobs.call("delete", {"search": found.id})
-        jobs.forget(found.id)
-        return found.id
-    home = Home.current()
-    folder = home.find(found.id)
+        with suppress(ClusterTrouble):
+            jobs.forget(search_id)
+    return search_id
+
+
+def _delete_here(search: Search) -> None:
+    folder = search.folder
     with folder.hold():
-        if runs := list(Search(folder).ledger.all().values()):
+        if runs := list(search.ledger.all().values()):
             Tracker(tracking_uri(folder)).delete(runs)
         folder.record.unlink()
         remove(folder.path)
-    return found.id
+
+
+def _cluster(search_id: str, address: str | None) -> Jobs:
+    if (jobs := Jobs.at(address)) is None:
+        raise elsewhere(search_id)
+    return jobs

@@ -1,8 +1,9 @@
-"""The verbs that only read: from the record if it is on this machine, and else from MLflow."""
+"""The verbs that only read: from the record if it is here, else from MLflow, else from the head."""
 
+import logging
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rung.errors import InputError, RungError
@@ -10,8 +11,11 @@ from rung.results.search import Search
 from rung.results.types import Status, TrialResult
 from rung.service.jobs import Jobs
 from rung.store.home import Home, UnknownSearch
+from rung.store.record import SearchState
 from rung.tracking.remote import Tracker
 from rung.tracking.store import chosen_uri, is_shared, tracking_uri
+
+logger = logging.getLogger(__name__)
 
 
 def open_search(search: str | Search, *, address: str | None = None) -> Search:
@@ -19,9 +23,12 @@ def open_search(search: str | Search, *, address: str | None = None) -> Search:
     found = _locate(search, address)
     if isinstance(found, Search):
         return found
-    if found.run_id is None:
-        raise RungError(f"{found.id} has no results yet: {found.message}")
-    return _tracker().fetch(found)
+    try:
+        return _tracker().fetch(found)
+    except RungError:
+        if (jobs := Jobs.at(address)) is None:
+            raise
+        return jobs.copy(found.id)
 
 
 def status(search: str | Search, *, address: str | None = None) -> Status:
@@ -42,9 +49,14 @@ def best(search: str | Search, *, address: str | None = None) -> TrialResult:
 def searches(*, address: str | None = None) -> list[Status]:
     """Every search here, on the tracking server and on the cluster, the newest first."""
     home, jobs = Home.current(), Jobs.at(address)
-    found = {s.id: s for s in _tracker().statuses()} if is_shared(chosen_uri()) else {}
+    heard: list[Status] = []
+    if is_shared(chosen_uri()):
+        with _doing_without(may=jobs is not None):
+            heard = _tracker().statuses()
     if jobs:
-        found |= {s.id: s for s in jobs.with_liveness(list(found.values()))}
+        with _doing_without(may=bool(heard)):
+            heard = jobs.with_liveness(heard)
+    found = {status.id: status for status in heard}
     found |= {header.id: Search(home.folder(header.id)).status() for header in home.headers()}
     return sorted(found.values(), key=lambda status: -status.created)
 
@@ -57,18 +69,18 @@ def logs(
     address: str | None = None,
 ) -> Iterator[str]:
     """The search's progress lines, or what one trial printed; with `follow`, until it ends."""
-    found = _locate(search, address)
+    found = identify(search, address)
     if isinstance(found, Search):
         name = "search" if trial is None else found.entry(trial).number
         yield from _tail(found, found.folder.log(name), follow)
-    elif trial is not None:
-        copy = open_search(found.id, address=address)
+    elif jobs := Jobs.at(address):
+        yield from jobs.logs(found, trial, follow)
+    elif trial is not None and not follow:
+        copy = open_search(found)
         sent = copy.ledger.get(copy.entry(trial).number)
         yield _tracker().trial_log(sent.run_id) if sent else ""
-    elif jobs := Jobs.at(address):
-        yield from jobs.logs(found.id, follow)
     else:
-        raise InputError(f"{found.id} ran elsewhere; give --address http://HOST:8265 for its log")
+        raise elsewhere(found)
 
 
 def write_report(
@@ -94,25 +106,69 @@ def write_report(
     return file.resolve()
 
 
-def _locate(search: str | Search, address: str | None) -> Search | Status:
-    """The record if it is here; otherwise what MLflow and the cluster say."""
+def identify(search: str | Search, address: str | None) -> Search | str:
+    """The record if it is here, and otherwise the search's id."""
     if isinstance(search, Search):
-        if search.as_of is None:
-            return search
-        search = search.id
-    jobs = Jobs.at(address)
-    submitted = jobs.locate(search) if jobs else None
-    reference = submitted.id if submitted else search
-    try:
+        return search if search.as_of is None else search.id
+    jobs, submitted = Jobs.at(address), None
+    with _doing_without(may=_here(search) is not None):
+        submitted = jobs.locate(search) if jobs else None
+    if found := _here(submitted.id if submitted else search):
+        return found
+    return submitted.id if submitted else status(search, address=address).id
+
+
+def elsewhere(search_id: str) -> InputError:
+    return InputError(
+        f"{search_id} is kept on another machine; give its cluster as --address http://HOST:8265"
+    )
+
+
+def _locate(search: str | Search, address: str | None) -> Search | Status:
+    """The record if it is here; else what MLflow and the Jobs API say; else the head's copy."""
+    if isinstance(search, Search) and search.as_of is None:
+        return search
+    reference = search.id if isinstance(search, Search) else search
+    jobs, submitted = None, None
+    with _doing_without(may=is_shared(chosen_uri()) or _here(reference) is not None):
+        if reachable := Jobs.at(address):
+            submitted, jobs = reachable.locate(reference), reachable
+    reference = submitted.id if submitted else reference
+    if jobs is None and not is_shared(chosen_uri()):
         return Search(Home.current().find(reference))
-    except UnknownSearch:
-        if not (submitted or is_shared(chosen_uri())):
+    if found := _here(reference):
+        return found
+    if jobs is None:
+        return _tracker().locate(reference)
+    try:
+        heard = _tracker().locate(reference)
+    except RungError as error:
+        if isinstance(error, UnknownSearch) and not submitted:
             raise
-    if jobs and submitted:
-        with suppress(UnknownSearch):
-            return jobs.with_liveness([_tracker().locate(reference)], only_these=True)[0]
-        return submitted
-    return _tracker().locate(reference)
+        return jobs.copy(reference)
+    if submitted:
+        return jobs.with_liveness([heard])[0]
+    if heard.state is SearchState.RUNNING:  # A head that restarts forgets its jobs.
+        with suppress(InputError):
+            return jobs.copy(heard.id)
+    return heard
+
+
+def _here(reference: str) -> Search | None:
+    with suppress(UnknownSearch):
+        return Search(Home.current().find(reference))
+    return None
+
+
+@contextmanager
+def _doing_without(*, may: bool) -> Iterator[None]:
+    """One source that is out of reach is only a warning, if there `may` be another."""
+    try:
+        yield
+    except RungError as error:
+        if not may:
+            raise
+        logger.warning("rung: going on, although %s", error)
 
 
 def _tracker() -> Tracker:

@@ -1,4 +1,4 @@
-"""Finds a program's code and data on this node, fetching what the node cannot see."""
+"""Finds a program's code, data and packages on this node, fetching what the node cannot see."""
 
 import os
 import socket
@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from rung.errors import RungError
-from rung.store.files import remove, size_of
+from rung.store.files import size_of
+from rung.worker.cache import cached, note_use
+from rung.worker.packages import Packages
 from rung.worker.protocol import Address, Briefing, Desk, Line, Parcel
 
 MAX_FETCH_BYTES = 20_000_000_000
@@ -20,6 +20,7 @@ class Site:
     def __init__(self, address: Address, desk: Desk, briefing: Briefing, index: int) -> None:
         self.program = program = briefing.programs[index]
         self._address = address
+        self._cached: list[Path] = []
         shares_disk = os.access(briefing.record, os.R_OK)
         code = briefing.code[index]
         self._kept = Path(code) if shares_disk else self._fetch(desk.parcel(code))
@@ -40,6 +41,16 @@ class Site:
                 and here.resolve() != (self.workdir / Path(value).expanduser()).resolve()
             ):
                 self._moved[value] = str(here)
+        self._packages = Packages(briefing.pip, self.workdir) if briefing.pip else None
+        self._cached += [self._packages.folder] if self._packages else []
+
+    def enter(self) -> None:
+        """Readies the process for this program's code. The caller restores its settings."""
+        os.chdir(self.workdir)
+        if self._packages:
+            self._packages.activate()
+        for folder in self._cached:
+            note_use(folder)
 
     def root(self) -> Path:
         """Where to run the code from: the user's own folder until they edit it, then the copy."""
@@ -67,20 +78,17 @@ class Site:
                 f"{parcel.size:,} bytes are over the {MAX_FETCH_BYTES:,} that Rung sends; "
                 "put it at that path on every node"
             )
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rung", "fetched")
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        target, draft = cache / parcel.digest, cache / f"{parcel.digest}.part"
-        with FileLock(cache / f"{parcel.digest}.lock"):
-            if not target.exists():
-                remove(draft)
-                with closing(Line(self._address)) as line:
-                    line.call("download", parcel.path)
-                    with tarfile.open(fileobj=line.reader, mode="r|") as archive:
-                        archive.extractall(draft, filter="data")
-                if size_of(draft) < parcel.size:
-                    raise RungError(f"{parcel.path} reached {socket.gethostname()} incomplete")
-                draft.rename(target)
-        return target / Path(parcel.path).name
+        folder = cached(parcel.digest, lambda target: self._download(parcel, target))
+        self._cached.append(folder)
+        return folder / Path(parcel.path).name
+
+    def _download(self, parcel: Parcel, target: Path) -> None:
+        with closing(Line(self._address)) as line:
+            line.call("download", parcel.path)
+            with tarfile.open(fileobj=line.reader, mode="r|") as archive:
+                archive.extractall(target, filter="data")
+        if size_of(target) < parcel.size:
+            raise RungError(f"{parcel.path} reached {socket.gethostname()} incomplete")
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:
