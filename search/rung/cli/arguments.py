@@ -82,7 +82,8 @@ _COMMANDS = {
     "ui": ("serve the MLflow UI", "--port"),
     "up": (
         "start a Ray head and an MLflow server, or join one",
-        "--join --host --cpus --gpus --port --dashboard-port --tracking-port --tracking-uri --block",
+        "--join --host --cpus --gpus --port --dashboard-port --tracking-port "
+        "--tracking-uri --block",
     ),
     "down": ("end what `up` started", ""),
     "schema": ("print the spec's JSON Schema", ""),

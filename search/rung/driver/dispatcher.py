@@ -1,5 +1,6 @@
 """Hands legs to workers and takes their results. Workers, Tune and the clock all call it."""
 
+import re
 import threading
 import time
 import uuid
@@ -57,7 +58,8 @@ class Dispatcher:
         self._losses: Counter[int] = Counter()
         self._evaluations: list[tuple[int, Evaluation]] | None = None
         self._shortfall: str | None = None
-        self._has_begun = False
+        self.began: float | None = None
+        """When the first trial began."""
         self._peak = (0, 0.0)
         with self.turn:
             self._advance()
@@ -93,8 +95,7 @@ class Dispatcher:
             self._present.discard(ticket)
             if active := self._active.get(ticket):
                 log = self._folder.log(active.entry.number)
-                last = log.read_bytes()[-1500:].decode(errors="replace") if log.exists() else ""
-                self.end(ticket, Ending(f"{last}{cause}", was_killed=True))
+                self.end(ticket, Ending(f"{_last_words(log)}{cause}", was_killed=True))
             self.turn.notify_all()
 
     def ask(self, ticket: str, card: str | None) -> Leg | None:
@@ -138,9 +139,9 @@ class Dispatcher:
         with self.turn:
             if active := self._active.get(ticket):
                 active.clock = time.monotonic()
-            if not self._has_begun and not self.result:
+            if self.began is None and not self.result:
                 self._record.update(abilities=abilities, started=time.time())
-                self._has_begun = True
+                self.began = time.monotonic()
 
     def report(self, ticket: str, report: Report) -> bool:
         """Records an epoch, and says whether to train another."""
@@ -279,3 +280,9 @@ class Dispatcher:
             yield draft
         finally:
             remove(draft)
+
+
+def _last_words(log: Path) -> str:
+    """The end of a trial's output, without the list of modules that follows a crash."""
+    text = log.read_bytes()[-20_000:].decode(errors="replace") if log.exists() else ""
+    return re.sub(r"\nExtension modules: .*\n", "", text)[-1500:]

@@ -1,5 +1,6 @@
 """One run of a search, from joining a cluster to writing how it ended."""
 
+import math
 import os
 import select
 import signal
@@ -32,6 +33,8 @@ from rung.worker.protocol import Briefing
 
 RESERVE_BYTES = 4_000_000
 """Disk space held back, so that a full disk can still be recorded as the reason to stop."""
+START_SECONDS = 60
+"""How much of the wait for the first worker does not count towards the `timeout`."""
 PATIENCE_SECONDS = 20
 """How long without a worker before saying why."""
 
@@ -61,11 +64,14 @@ class Driver:
             supervisor.join()
 
     def _train(self) -> None:
-        from rung.driver import cluster  # Ray is not needed if there is nothing left to train.
+        from rung.driver import cluster, embedded  # Not needed if nothing is left to train.
 
         importing = threading.Thread(target=__import__, args=("rung.driver.pool",))
         importing.start()
-        cluster.connect(self._address, self._spec.pip, self._scratch)
+        if self._address:
+            cluster.connect(self._address)
+        else:
+            embedded.start(self._workers(), self._scratch)
         signal.signal(signal.SIGTERM, lambda *_: self._folder.stop_request.touch())
         slot = self._choose_slot(cluster.nodes())
         self._dispatcher.cards.least = slot.gpu
@@ -101,6 +107,7 @@ class Driver:
             env=tracking | self._env,
             seed=self._spec.seed,
             metric=self._spec.metric[0].name,
+            pip=self._spec.pip,
         )
 
     def _follow_cluster(self, slot: Slot) -> None:
@@ -122,14 +129,14 @@ class Driver:
     def _supervise(self) -> NoReturn:
         """Watches the clock, the stop request and the parent, and ends the process."""
         dispatcher = self._dispatcher
-        deadline = time.monotonic() + (self._spec.timeout or float("inf"))
+        timeout, latest = self._spec.timeout or math.inf, time.monotonic() + START_SECONDS
         try:
             while dispatcher.result is None:
                 if select.select([sys.stdin], [], [], 0.05)[0]:
-                    return self._leave()  # The parent was killed; the search dies with it.
+                    self._leave()  # The parent was killed; the search dies with it.
                 if self._folder.stop_request.exists():
                     dispatcher.halt(SearchState.STOPPED, None)
-                elif time.monotonic() > deadline:
+                elif time.monotonic() - min(dispatcher.began or latest, latest) > timeout:
                     dispatcher.halt(SearchState.FINISHED, "out of time")
                 with self._halting_on_error():
                     dispatcher.check_clock()

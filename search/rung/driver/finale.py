@@ -33,7 +33,9 @@ def evaluations(folder: SearchFolder, record: Record) -> list[tuple[int, Evaluat
     if header.kind == "ensemble":
         fitted, final = _members(entries)
         wanted = [(e, Evaluation(e in fitted, e in final, e in final)) for e in entries]
-    elif "load_state_dict" in (header.abilities or []) and (chosen := _chosen(entries)):
+    elif {"test", "predict", "export"} & {*(header.abilities or [])} and (
+        chosen := _chosen(entries)
+    ):
         wanted = [(e, Evaluation(test=True, export=e is chosen[0])) for e in chosen]
     else:
         wanted = []

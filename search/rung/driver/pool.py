@@ -13,6 +13,7 @@ import ray
 from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -88,8 +89,9 @@ class _Watcher(_Unsaved, tune.Callback):
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **_: Any) -> None:
         while self._dispatcher.hung:  # Stopping the trial would hand its hung actor to the next.
-            if trial := self._running.get(self._dispatcher.hung.pop()):
-                ray.kill(trial.temporary_state.ray_actor)
+            trial = self._running.get(self._dispatcher.hung.pop())
+            if trial and (actor := trial.temporary_state.ray_actor):
+                ray.kill(actor)
 
 
 def _cause(error: str) -> str:
@@ -113,9 +115,15 @@ def _treat_any_loss_as_a_dead_actor() -> None:
     RayActorManager._actor_task_failed = failed  # type: ignore[method-assign]
 
 
+def _start_actors_without_an_environment() -> None:
+    """Tune gives each actor variables of its own, which keeps it from using a started process."""
+    class_cache._ActorClassCache.get = lambda _, worker: ray.remote(worker)  # type: ignore[method-assign]
+
+
 def run_pool(dispatcher: Dispatcher, address: Address, slot: Slot, scratch: Path) -> None:
     """Keeps workers coming for as long as the process lives."""
     _treat_any_loss_as_a_dead_actor()
+    _start_actors_without_an_environment()
     worker = type("RungWorker", (Worker,), {"address": address})
     while True:
         with tempfile.TemporaryDirectory(prefix="tune-", dir=scratch) as storage:

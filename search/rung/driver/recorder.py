@@ -89,7 +89,7 @@ class Recorder:
             self._adopt(entry, draft, None, can_pause=False)
 
     def release(self, entry: Entry, state: State | None = None, error: str | None = None) -> None:
-        """The trial left its worker: as already decided, or in `state`. RUNNING asks for another."""
+        """The trial left its worker: as already decided, or in `state`. RUNNING requeues it."""
         entry.on_worker = False
         if state is State.RUNNING:
             self._planner.requeue(self._planner.trials[entry.number])

@@ -4,6 +4,7 @@ It follows the record until the search ends or its parent dies, then closes ever
 out of reach by then, it keeps trying for PATIENCE seconds.
 """
 
+import gc
 import os
 import select
 import sqlite3
@@ -20,7 +21,6 @@ from rung.store.folder import SearchFolder
 from rung.store.home import Home
 from rung.store.record import SearchState
 from rung.store.secrets import Redactor
-from rung.tracking.mirror import Mirror
 from rung.tracking.store import default_uri, prepare_database
 
 PASS_SECONDS = 0.5
@@ -28,6 +28,9 @@ PASS_SECONDS = 0.5
 
 def follow(search: Search, uri: str, patience: float) -> bool:
     """Returns whether MLflow ended up complete."""
+    gc.set_threshold(100_000)  # Collecting would be a fifth of the time that imports take.
+    from rung.tracking.mirror import Mirror
+
     home, redact = Home.of(search.folder), Redactor(search.folder.private().env)
     mirror, give_up, is_orphaned = None, None, False
     while True:

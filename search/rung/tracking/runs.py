@@ -1,7 +1,6 @@
 """The MLflow calls that the mirror makes. Each may be repeated without changing the result."""
 
 import hashlib
-import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -32,16 +31,16 @@ class Runs:
         self._experiment = self._find_experiment(name, home)
 
     def _find_experiment(self, name: str, home: Home) -> str:
-        """The experiment of this name or, if the user deleted that, `name (2)` and so on."""
-        for count in itertools.count(1):
-            title = name if count == 1 else f"{name} ({count})"
-            if (experiment := self.client.get_experiment_by_name(title)) is None:
-                folder = home.artifacts / hashlib.sha256(title.encode()).hexdigest()[:12]
-                is_served = self._uri.startswith(("http", "databricks"))
-                return self.client.create_experiment(title, None if is_served else folder.as_uri())
-            if experiment.lifecycle_stage == "active":
-                break
-        return experiment.experiment_id
+        """The experiment of this name or, if that is deleted or unwritable, `name (2)` etc."""
+        is_served = self._uri.startswith(("http", "databricks"))
+        title, count = name, 1
+        while experiment := self.client.get_experiment_by_name(title):
+            is_writable = is_served or "mlflow-artifacts:" not in experiment.artifact_location
+            if experiment.lifecycle_stage == "active" and is_writable:
+                return experiment.experiment_id
+            title = f"{name} ({(count := count + 1)})"
+        folder = home.artifacts / hashlib.sha256(title.encode()).hexdigest()[:12]
+        return self.client.create_experiment(title, None if is_served else folder.as_uri())
 
     def existing(self) -> dict[int, Sent]:
         """The runs that MLflow has, by trial: a crash may have kept one out of the ledger."""
@@ -107,7 +106,7 @@ class Runs:
 
 
 def point(name: str, value: float, time: float, step: int) -> Metric:
-    """MLflow stores a point once if it is sent again with the same time, so that is the record's."""
+    """MLflow stores a point sent twice with one time only once, so the time is the record's."""
     return Metric(names.key(name), value, int(time * 1000), step)
 
 

@@ -36,6 +36,7 @@ _DRIVER = {
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Binds every port to loopback.
     "RAY_process_group_cleanup_enabled": "true",
+    "RAY_idle_worker_killing_time_threshold_ms": "30000",  # Tune is about to use them.
     "RAY_enable_metrics_collection": "false",
     "RAY_task_events_report_interval_ms": "0",
     "PYTHONHASHSEED": "0",
@@ -45,7 +46,7 @@ _MIRROR = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "OMP_NUM_THREADS": "1"}
 
 
 def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> Search:
-    """The caller holds the search's lock. Ctrl-C stops the search in good order, then goes on up."""
+    """The caller holds the search's lock. Ctrl-C stops the search in good order, and is raised."""
     address = address or os.environ.get("RAY_ADDRESS")
     address = None if address == "local" else address
     if address and address.startswith("ray://"):

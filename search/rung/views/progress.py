@@ -93,7 +93,7 @@ class Progress:
             return None
         left = (self._expected - status.epochs) * (time.time() - started) / done
         timeout = self._search.spec.timeout
-        return min(left, max(timeout - (time.monotonic() - self._began), 0)) if timeout else left
+        return min(left, max(timeout - (time.time() - started), 0)) if timeout else left
 
     def _say(self, line: str, *, always: bool = False) -> None:
         with (

@@ -58,9 +58,8 @@ def show_ending(search: Search) -> None:
         + (f"; {status.message}" if status.message else "")
     )
     if saved := status.epochs_saved:
-        _out.print(
-            f"ASHA saved {saved} of {saved + status.epochs} epochs ({saved / (saved + status.epochs):.0%})"
-        )
+        in_full = saved + status.epochs
+        _out.print(f"ASHA saved {saved} of {in_full} epochs ({saved / in_full:.0%})")
     _out.print("\nNext:")
     _out.print(f"  rung retrain {search.id}   train the winner again, test it and log a model")
     _out.print(f"  rung report {search.id}    write an HTML report")

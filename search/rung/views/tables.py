@@ -11,6 +11,8 @@ from rich.text import Text
 from rung.params import Params, as_text, flatten, identity
 from rung.results.types import Status, TrialResult
 from rung.spec.model import Spec
+from rung.store.record import SearchState
+from rung.trial import State
 
 MAX_PARAMETER_COLUMNS = 12
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -28,13 +30,9 @@ def brief(value: Any, width: int = 40) -> str:
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
-    return (
-        f"{hours}h{minutes:02}m"
-        if hours
-        else f"{minutes}m{seconds:02}s"
-        if minutes
-        else f"{seconds}s"
-    )
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Text:
@@ -102,6 +100,8 @@ def searches(statuses: Sequence[Status]) -> Text:
 
 def counts(status: Status) -> str:
     states = ", ".join(f"{count} {state}" for state, count in sorted(status.trials.items()))
+    if status.state is SearchState.RUNNING:
+        states = states.replace(State.CANCELLED, "waiting")
     return f"{sum(status.trials.values())}/{status.planned} trials" + (
         f" ({states})" if states else ""
     )

@@ -29,4 +29,4 @@ class Worker(tune.Trainable):
 
     def _setup_logdir(self) -> None:
         """Tune would make a folder for each leg, and nothing is ever put in it."""
-        self._logdir = os.devnull
+        self._logdir = os.devnull  # type: ignore[assignment]

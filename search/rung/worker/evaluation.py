@@ -27,8 +27,6 @@ def evaluate(
     able = abilities(target)
     facts: dict[str, Any] = {}
     files = {}
-    if "load_state_dict" not in able:
-        return {"facts.json": b"{}"}
     trainable = target(config)
     trainable.load_state_dict(load_state(checkpoint))
     facts["classes"] = [str(name) for name in getattr(trainable, "classes", [])]

@@ -20,7 +20,7 @@ def abilities(target: Any) -> list[str]:
     if not inspect.isclass(target):
         return [] if inspect.isgeneratorfunction(target) else ["continue"]
     methods = [name for name in _OPTIONAL if hasattr(target, name)]
-    return [*methods, "continue"] if "load_state_dict" in methods else methods
+    return [*methods, "continue"] if "load_state_dict" in methods else []
 
 
 def train(target: Any, config: Params, leg: Leg, report: Reporter) -> None:

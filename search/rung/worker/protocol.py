@@ -43,6 +43,7 @@ class Briefing:
     env: dict[str, str]
     seed: int
     metric: str
+    pip: list[str]
 
 
 @dataclass(frozen=True)

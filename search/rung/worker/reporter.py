@@ -67,7 +67,7 @@ class Reporter:
 
 def numeric(metrics: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     """The values that are single numbers, tensors and NumPy's included. Nested names join by /."""
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name, value in metrics.items():
         if isinstance(value, Mapping):
             numbers |= numeric(value, f"{prefix}{name}/")

@@ -9,7 +9,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import NoReturn, cast
 
@@ -61,7 +60,7 @@ class Runner:
         report = Reporter(self._desk, ticket, leg)
         self._seeder.seed(leg.config["seed"])
         try:
-            with self._binder.trial(leg.trial, lambda: not self._code and _mentions_mlflow(site)):
+            with self._binder.trial(leg.trial):
                 try:
                     return Ending(files=self._work(site, leg, report))
                 finally:
@@ -82,6 +81,8 @@ class Runner:
         config = site.localize(leg.config)
         if self._code is None:
             code = site.root() / site.program.workdir
+            named = (code / word for word in site.program.command or [] if word.endswith(".py"))
+            self._binder.bind_script([f for f in (*code.glob("*.py"), *named) if f.is_file()])
             return train_script(site.program, code, config, leg, self._briefing.metric, report)
         if leg.evaluation and leg.checkpoint:
             own = self._code.modules().values()
@@ -97,13 +98,14 @@ class Runner:
         if self._code and (index, root) != (self._program, self._code.root):
             self._unload()
         if self._code is None:
-            os.chdir(site.workdir)
+            site.enter()
             if reference := site.program.trainable:
                 sys.argv = [reference]  # Code that parses arguments must not see Ray's.
                 self._seeder.seed(self._briefing.seed)
-                self._code, self._program = Code(reference, root, site.program.workdir), index
-                if "load_state_dict" in forms.abilities(self._code.target):
-                    import torch  # noqa: F401  Checkpoints need it; keep it off the trial's clock.
+                with _sparing_the_collector():
+                    self._code, self._program = Code(reference, root, site.program.workdir), index
+                    if "load_state_dict" in forms.abilities(self._code.target):
+                        import torch  # noqa: F401  For checkpoints, off the trial's clock.
                 self._as_imported = isolation.Settings()
         return site
 
@@ -117,6 +119,7 @@ class Runner:
     def _unload(self) -> None:
         if self._code:
             self._code.unload()
+            gc.unfreeze()
         self._code = None
         self._pristine.restore()
 
@@ -147,14 +150,18 @@ def _prepare_process() -> None:
     os._exit = leave_saying_so
 
 
-@cache
-def _mentions_mlflow(site: Site) -> bool:
-    """Whether a script may log to MLflow. It runs in its own process, where no hook can tell."""
-    folder = site.root() / site.program.workdir
-    files = [*folder.glob("*.py"), *(folder / word for word in site.program.command or [])]
-    return any(
-        b"mlflow" in f.read_bytes().lower() for f in files if f.suffix == ".py" and f.exists()
-    )
+@contextmanager
+def _sparing_the_collector() -> Iterator[None]:
+    """Importing torch makes a million lasting objects, which need not be searched for cycles."""
+    is_first = "torch" not in sys.modules
+    if is_first:
+        gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+    if is_first and "torch" in sys.modules:
+        gc.freeze()
 
 
 def _describe(error: BaseException) -> str:

@@ -16,7 +16,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def command_line(program: Program, config: Params, placeholders: Mapping[str, Any]) -> list[str]:
-    """The words to run, with `{checkpoint}`, `{epochs}` and `{seed}` filled in. No shell is used."""
+    """The words to run, with `{checkpoint}`, `{epochs}` and `{seed}` filled in."""
     pattern = re.compile(r"\{(" + "|".join(placeholders) + r")\}")
     words = [pattern.sub(lambda m: str(placeholders[m[1]]), w) for w in program.command or []]
     spell = _STYLES[program.script["arguments"]]

@@ -44,7 +44,7 @@ class TuneSession:
             return None
         folder = Path(self.get_trial_dir(), "source-checkpoint")
         write_files(folder, self._leg.checkpoint)
-        return ray.tune.Checkpoint.from_directory(folder)
+        return ray.tune.Checkpoint(folder)
 
     def get_context(self) -> Self:
         return self
