@@ -1,0 +1,74 @@
+"""A warm worker gives each trial a clean process, and the user's own MLflow calls a home."""
+
+X = {"x": {"min": 0.0, "max": 1.0}}
+
+
+def test_a_trial_does_not_see_what_the_one_before_changed(project):
+    code = """
+        import os, random, numpy, torch
+        SEEN = []
+
+        def train(config):
+            yield {
+                "score": 0, "pid": os.getpid(), "globals": len(SEEN), "env": "LEAK" in os.environ,
+                "double": torch.get_default_dtype() == torch.float64,
+                "grad": torch.is_grad_enabled(), "benchmark": torch.backends.cudnn.benchmark,
+                "moved": not os.path.exists("s.yaml"),
+                "draws": random.random() + numpy.random.rand() + torch.rand(()).item(),
+            }
+            SEEN.append(1)
+            os.environ["LEAK"] = "1"
+            os.chdir("/")
+            torch.set_default_dtype(torch.float64)
+            torch.set_grad_enabled(False)
+            torch.backends.cudnn.benchmark = True
+    """
+    project.spec(code, trials=3, early_stopping="none", parameters=X)
+    project.rung("run", "s.yaml")
+    first, *others = (trial["metrics"] for trial in project.trials())
+    assert others == [first, first]
+
+
+def test_the_users_own_logging_lands_in_the_trials_run(project):
+    code = """
+        import mlflow
+        mlflow.set_experiment("mine")
+
+        def train(config):
+            if config["x"] == 1:
+                with mlflow.start_run():
+                    mlflow.log_metric("own", config["x"])
+            else:
+                mlflow.log_metric("own", config["x"])
+            yield {"score": 0}
+            mlflow.log_text("hello", "note.txt")
+    """
+    project.spec(code, method="grid", parameters={"x": {"values": [0, 1, 2]}})
+    project.rung("run", "s.yaml")
+    project.assert_mirrored()
+    client = project.mlflow()
+    for trial in project.trials():
+        assert client.get_run(trial["run_id"]).data.metrics["own"] == trial["params"]["x"]
+        assert "note.txt" in [file.path for file in client.list_artifacts(trial["run_id"])]
+    assert len(client.search_runs([e.experiment_id for e in client.search_experiments()])) == 4
+    assert not list(project.path.rglob("mlruns"))
+    assert len(list(project.path.rglob("mlflow.db"))) == 1
+
+
+def test_short_legs_are_spread_over_the_workers(project):
+    code = """
+        import os, pathlib, time
+
+        def train(config):
+            pathlib.Path(f"worker-{os.getpid()}").touch()
+            while len(list(pathlib.Path().glob("worker-*"))) < 2:
+                time.sleep(0.05)
+            if config["x"] < 0.1:
+                raise ValueError("an error must not cost a worker")
+            yield {"score": config["x"], "pid": os.getpid()}
+    """
+    project.spec(code, method="random", trials=60, concurrency=2, parameters=X)
+    project.rung("run", "s.yaml")
+    pids = [trial["metrics"]["pid"] for trial in project.trials() if trial["metrics"]]
+    assert len(set(pids)) == 2
+    assert min(map(pids.count, pids)) >= 5
