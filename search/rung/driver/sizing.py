@@ -1,7 +1,7 @@
-"""How large a worker is, how many fit, and how many are this search's fair share."""
+"""How large a worker is, and how many fit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rung.errors import InputError
@@ -41,18 +41,3 @@ def choose_slot(asked: Resources, nodes: Sequence[Slot], workers: int) -> Slot:
             f"but the most that a node has is {cpus:g} CPUs and {gpus:g} GPUs"
         )
     return slot
-
-
-def fair_share(needs: Mapping[str, float], search: str, slots: int) -> int:
-    """The slots due to one search, given the fraction of the cluster that each could use.
-
-    Modest needs are met in full and the rest is split evenly. Rounding the running total, in an
-    order that all agree on, makes the shares add up.
-    """
-    shares, left = {}, 1.0
-    for place, name in enumerate(sorted(needs, key=lambda name: needs[name])):
-        shares[name] = min(needs[name], left / (len(needs) - place))
-        left -= shares[name]
-    before = sum(share for name, share in shares.items() if name < search)
-    rounded = [math.floor(total * slots + 0.5) for total in (before, before + shares[search])]
-    return max(1, rounded[1] - rounded[0])
