@@ -29,6 +29,7 @@ from cluster.searches import (
     write_spec,
 )
 from cluster.wheels import write_wheel
+from rung.service.jobs import MAX_UPLOAD_BYTES
 
 pytestmark = pytest.mark.xdist_group("remote")
 SECRET = "hunter2-hunter2"
@@ -170,6 +171,14 @@ def test_a_trial_larger_than_any_node_is_refused_with_both_numbers(client, lab):
     done = client.run("rung", "submit", spec, code=2)
     assert re.search(r"8 CPUs.*4 CPUs", done.stderr)
     assert not list(lab["head"].files.glob("rung/.rung/*/large-*"))
+
+
+def test_data_too_large_to_send_is_refused_with_its_path_and_the_node(client):
+    with (client.files / "huge.bin").open("wb") as file:
+        file.truncate(MAX_UPLOAD_BYTES + 1)
+    spec = write_spec(client, "huge", "waiter", [1])
+    done = client.run("rung", "submit", spec, "parameters.data=./huge.bin", code=2)
+    assert f"{client.disk}/huge.bin is too large to submit, and node head" in done.stderr
 
 
 def test_run_does_not_attach_from_outside_the_cluster(client):

@@ -11,10 +11,10 @@ from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from rung import api, errors
+from rung import api
 from rung.errors import InputError, RungError, SearchStopped
 from rung.results.search import Search
-from rung.service.jobs import PAYLOAD, REQUEST, RESULT
+from rung.service.jobs import ENDING, ERRORS, PAYLOAD, REQUEST, RESULT
 from rung.service.keeper import keep, require_room
 from rung.store.files import remove
 from rung.store.home import Home
@@ -95,7 +95,9 @@ def _perform(request: dict[str, Any]) -> Any:
             "a cluster needs a tracking server; set MLFLOW_TRACKING_URI, here or there"
         )
     if verb in _DRIVING:
-        summaries.show_ending(_DRIVING[verb](request["search"], **arguments))
+        search = _DRIVING[verb](request["search"], **arguments)
+        print(ENDING, end="", flush=True)
+        summaries.show_ending(search)
         return None
     result = (_OTHERS.get(verb) or getattr(api, verb))(**arguments)
     return asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
@@ -112,8 +114,8 @@ def main() -> int:
             raise SearchStopped("its job was stopped; `rung resume` carries on") from None
     except RungError as error:
         if request["search"]:
-            print(error, file=sys.stderr, flush=True)
-        kind = next(c.__name__ for c in type(error).__mro__ if hasattr(errors, c.__name__))
+            print(f"{ENDING}{error}", flush=True)
+        kind = next(name for name, kind in ERRORS.items() if isinstance(error, kind))
         answer, code = {"error": kind, "message": str(error)}, error.exit_code
     print(RESULT + json.dumps(answer), flush=True)
     return code

@@ -16,8 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from rung import errors
-from rung.errors import InputError, RungError
+from rung.errors import InputError, RungError, SearchFailed, SearchStopped
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.service.jobs_api import ClusterTrouble, Job, JobsApi
@@ -35,13 +34,16 @@ RESULT = "rung-result "
 """Starts the line on which a job gives its verb's result or error."""
 UNDER_WAY = "Running "
 """Starts the line, ending in a search's id, that a job prints once it has taken that on."""
+ENDING = "rung-ending\n"
+"""After this line a job tells how its search ended, which a client that waited says for itself."""
+ERRORS = {kind.__name__: kind for kind in (InputError, SearchFailed, SearchStopped, RungError)}
 POLL_SECONDS = 0.3
 _SEARCH, _NAME, _CREATED = "rung.search", "rung.name", "rung.created"
 _BY_EXIT: dict[int | None, SearchState] = {
     0: SearchState.FINISHED,
-    errors.SearchFailed.exit_code: SearchState.FAILED,
+    SearchFailed.exit_code: SearchState.FAILED,
     InputError.exit_code: SearchState.FAILED,
-    errors.SearchStopped.exit_code: SearchState.STOPPED,
+    SearchStopped.exit_code: SearchState.STOPPED,
 }
 _PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
@@ -94,7 +96,7 @@ class Jobs:
         """Returns when the search has finished, or raises the error that ended it."""
         try:
             for line in self._outcome(self._latest()[search_id].id, [], discard=False):
-                if show:
+                if show := show and line != ENDING:
                     print(line, end="", file=sys.stderr)
         except KeyboardInterrupt:
             on_interrupt()
@@ -115,7 +117,8 @@ class Jobs:
         """From the search's jobs or, for a trial or if Ray has none, from the head's disk."""
         if trial is None and (jobs := self._of(search_id)):
             for job in jobs:
-                yield from (x for x in self._lines(job.id, follow) if not x.startswith(RESULT))
+                lines = self._lines(job.id, follow)
+                yield from (line for line in lines if not line.startswith((RESULT, ENDING)))
             return
         job_id = self._submit("logs", {"search": search_id, "trial": trial, "follow": follow})
         try:
@@ -210,7 +213,7 @@ class Jobs:
             with suppress(ClusterTrouble):
                 self._api.delete(job_id)
         if "error" in answer:
-            raise getattr(errors, answer["error"])(answer["message"])
+            raise ERRORS[answer["error"]](answer["message"])
         result.append(answer["value"])
 
 

@@ -30,7 +30,8 @@ class Site:
             file.relative_to(self._kept): _stamp(file)
             for folder, _, names in os.walk(self._kept)
             for name in names
-            if name.endswith((".py", ".sh")) and not (file := Path(folder, name)).is_symlink()
+            if name.endswith((".py", ".sh", ".pkl"))
+            and not (file := Path(folder, name)).is_symlink()
         }
         self.workdir = (self._original or self._kept) / program.workdir
         self._moved = {}

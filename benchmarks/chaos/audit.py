@@ -1,0 +1,89 @@
+"""Compares what MLflow holds with the workers' own journal, and with undisturbed training."""
+
+import tempfile
+from collections import Counter, defaultdict
+from typing import Any
+
+from benchmarks.chaos.stage import Kill, Stage, Start
+from benchmarks.chaos.walk import curve
+
+Faults = dict[str, list[Any]]
+CHECKS = (
+    "trials lost",
+    "trials doubled",
+    "trials that did not end as completed or stopped",
+    "runs left RUNNING",
+    "curves with a step missing or repeated",
+    "curves unlike undisturbed training",
+    "checkpoints missing or not from the best epoch",
+    "workers that lost more than one epoch",
+    "epochs trained again without a kill to excuse it",
+)
+
+
+def audit(stage: Stage, kills: list[Kill], trials: int) -> tuple[dict[str, Any], Faults]:
+    """Gives the figures, and for each check the trials or processes that fail it."""
+    from mlflow import MlflowClient
+
+    mlflow, journal = MlflowClient(), stage.journal()
+    experiment = mlflow.get_experiment_by_name("chaos")
+    runs = mlflow.search_runs([experiment.experiment_id], run_view_type=3, max_results=50_000)
+    children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
+    numbers = Counter(int(run.data.tags["rung.trial"]) for run in children)
+    configs = Counter(float(run.data.params["x"]) for run in children)
+    reached: dict[float, int] = defaultdict(int)
+    for start in journal:
+        reached[start.x] = max(reached[start.x], start.epoch)
+
+    faults: Faults = {check: [] for check in CHECKS}
+    faults["trials lost"] = [*(set(range(trials)) - set(numbers)), *(set(reached) - set(configs))]
+    faults["trials doubled"] = [key for key, count in (numbers + configs).items() if count > 1]
+    faults["trials doubled"] += [number for number in numbers if number >= trials]
+    faults["runs left RUNNING"] = [r.info.run_name for r in runs if r.info.status == "RUNNING"]
+    for run in children:
+        for check in _failed_checks(mlflow, run, reached[float(run.data.params["x"])]):
+            faults[check].append(run.info.run_name)
+
+    lost = Counter(start.pid for start in _repeated(journal))
+    excused = {pid for kill in kills for pid in kill.excused}
+    faults["workers that lost more than one epoch"] = [pid for pid, n in lost.items() if n > 1]
+    faults["epochs trained again without a kill to excuse it"] = [*(set(lost) - excused)]
+    facts = {
+        "trials in MLflow": len(children),
+        "epochs": sum(reached.values()),
+        "epochs begun again": lost.total(),
+        "worker processes that trained": len({start.pid for start in journal}),
+    }
+    return facts, faults
+
+
+def _repeated(journal: list[Start]) -> list[Start]:
+    """The starts that came to nothing, since the same epoch began again later."""
+    last = {start[:2]: index for index, start in enumerate(journal)}
+    return [start for index, start in enumerate(journal) if index != last[start[:2]]]
+
+
+def _failed_checks(mlflow: Any, run: Any, epochs: int) -> list[str]:
+    import torch
+
+    points = sorted((m.step, m.value) for m in mlflow.get_metric_history(run.info.run_id, "score"))
+    expected = curve(float(run.data.params["x"]), int(run.data.params["seed"]), epochs)
+    state = None
+    if mlflow.list_artifacts(run.info.run_id, "checkpoint"):
+        with tempfile.TemporaryDirectory() as folder:
+            file = mlflow.download_artifacts(run.info.run_id, "checkpoint/state.pt", folder)
+            state = torch.load(file, weights_only=True)
+    best = max(expected, default=None)
+    passes = {
+        "trials that did not end as completed or stopped": (
+            run.data.tags["rung.state"] in ("completed", "stopped")
+        ),
+        "curves with a step missing or repeated": (
+            [step for step, _ in points] == list(range(1, epochs + 1))
+        ),
+        "curves unlike undisturbed training": [value for _, value in points] == expected,
+        "checkpoints missing or not from the best epoch": (
+            best is not None and state == {"epoch": expected.index(best) + 1, "position": best}
+        ),
+    }
+    return [check for check, has_passed in passes.items() if not has_passed]

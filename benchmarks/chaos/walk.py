@@ -1,0 +1,37 @@
+"""A trainable whose every epoch depends on all before it, and which notes each one that begins."""
+
+import json
+import os
+import random
+import time
+from pathlib import Path
+from typing import Any
+
+
+def curve(x: float, seed: int, epochs: int) -> list[float]:
+    """What `Walk` reports if nothing disturbs it."""
+    rng, position, scores = random.Random(seed), 0.0, []
+    for _ in range(epochs):
+        position += x * rng.uniform(-0.5, 1)
+        scores.append(position)
+    return scores
+
+
+class Walk:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config, self.epoch, self.position = config, 0, 0.0
+        random.seed(config["seed"])  # Only Rung's checkpoint carries the generator on.
+
+    def step(self) -> dict[str, float]:
+        self.epoch += 1
+        with Path(os.environ["CHAOS_JOURNAL"]).open("a") as journal:
+            journal.write(json.dumps([self.config["x"], self.epoch, os.getpid()]) + "\n")
+        time.sleep(self.config["seconds"])
+        self.position += self.config["x"] * random.uniform(-0.5, 1)
+        return {"score": self.position}
+
+    def state_dict(self) -> dict[str, float]:
+        return {"epoch": self.epoch, "position": self.position}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch, self.position = state["epoch"], state["position"]
