@@ -117,7 +117,7 @@ def test_priors_guide_the_first_trials(parameters):
     priors = search(make_spec(PLANE | {"old": UNIT}, trials=40, epochs=2), bowl).trials
 
     def best_miss(seed):
-        planner = search(make_spec(parameters, trials=10, epochs=2, seed=seed), bowl, priors)
+        planner = search(make_spec(parameters, trials=4, epochs=2, seed=seed), bowl, priors)
         return miss(winner(planner).params)
 
     assert fmean(map(best_miss, SEEDS)) < 0.1

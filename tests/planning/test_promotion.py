@@ -51,6 +51,16 @@ def test_a_paused_trial_resumes_once_enough_worse_ones_arrive():
     assert planner.next() is first
 
 
+def test_a_leader_waits_for_a_rival_only_on_the_low_rungs():
+    planner = planner_with(early_stopping={"reduction": 2})
+    leader, *rivals = started(planner, 4)
+    for rival in rivals:
+        for _ in range(4):
+            report(planner, rival, 0.9)
+    states = [report(planner, leader, 1 / (epoch + 1)) for epoch in range(1, 28)]
+    assert states == [State.RUNNING] * 26 + [State.COMPLETED]
+
+
 def test_a_flat_curve_behind_the_leader_waits_and_a_rising_one_does_not():
     def state_at_the_rung(curve):
         planner = planner_with(early_stopping={"grace": 4}, epochs=32)
@@ -144,9 +154,10 @@ def test_a_trial_that_lost_its_worker_comes_first():
 @pytest.mark.parametrize("trials", [16, 64])
 @pytest.mark.parametrize("early_stopping", ["asha", {"reduction": 3}, "none"])
 def test_the_expected_cost_is_near_the_real_one(trials, early_stopping):
-    spec = make_spec(trials=trials, early_stopping=early_stopping, method="random")
-    spent = sum(len(trial.curve) for trial in search(spec, bowl, workers=4).trials)
-    assert 0.6 < spent / expected_epochs(spec) < 1.7
+    settings = {"trials": trials, "early_stopping": early_stopping, "method": "random"}
+    seeded = [make_spec(seed=seed, **settings) for seed in range(5)]
+    spent = sum(len(t.curve) for spec in seeded for t in search(spec, bowl, workers=4).trials)
+    assert 0.6 < spent / sum(map(expected_epochs, seeded)) < 1.7
 
 
 @quick

@@ -20,8 +20,10 @@ OPENING_WIDTH = 0.7
 """The middle share of each range that they keep to."""
 OPTIMISM = 2.0
 """A candidate is judged by its mean less this many standard deviations."""
-EDGE_PENALTY = 1.0
+EDGE_PENALTY = 2.0
 """Doubt is greatest in the corners of a space, but people put the good values inside it."""
+EDGE_HALVED_AT = 30
+"""The penalty fades as results come in: it is half at this many."""
 ELBOW_ROOM = 0.05
 """Candidates this near to a config that has no result yet are held back."""
 RANDOM_CANDIDATES = 96
@@ -105,18 +107,21 @@ class BayesSampler(BaseSampler):
         mean, deviation = self._kernel().predict(
             self._features(seen.points, seen.is_prior), seen.targets, pending, features
         )
-        penalty = EDGE_PENALTY * ((candidates - 0.5) ** 2 @ cube.is_ordered)
+        edge = EDGE_PENALTY / (1 + len(self._evidence) / EDGE_HALVED_AT)
+        penalty = edge * ((candidates - 0.5) ** 2 @ cube.is_ordered)
         penalty += np.exp(-squared_distances(features, pending) / ELBOW_ROOM**2).sum(axis=1)
-        return candidates[(scalar(mean - OPTIMISM * deviation) + penalty).argsort(kind="stable")]
+        # With priors there is no opening: the first configs stay near what is known to be good.
+        optimism = OPTIMISM * min(self._index / OPENING, 1)
+        return candidates[(scalar(mean - optimism * deviation) + penalty).argsort(kind="stable")]
 
     def _near(self, leaders: Array) -> Array:
-        """Steps of many sizes from the leaders, with a choice drawn again now and then."""
+        """Steps of many sizes from the leaders, with some parameters drawn again."""
         random = self._random
         starts = leaders[random.integers(len(leaders), size=LOCAL_CANDIDATES)]
         sizes = np.geomspace(0.03, 0.3, LOCAL_CANDIDATES)[:, None]
         steps = sizes * random.standard_normal(starts.shape) * self._cube.is_ordered
         points = np.abs(1 - np.abs(1 - starts.clip(0, 1) - steps)).clip(0, 1)
-        again = np.isnan(starts) | ((random.random(starts.shape) < sizes) & ~self._cube.is_ordered)
+        again = np.isnan(starts) | (random.random(starts.shape) < 2 * sizes)
         return np.where(again, random.random(starts.shape), points)
 
     def _kernel(self) -> Kernel:

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ MOST_PENDING = 32
 class Observations:
     points: Array
     targets: Array
-    """For each objective, the normal score of the config's rank. Lower is better."""
+    """For each objective, the config's rank on a log scale, standardised. Lower is better."""
     is_prior: Array
 
 
@@ -71,7 +69,7 @@ class Evidence:
             chosen[rest[np.linspace(0, len(rest) - 1, half).astype(int)]] = True
             indices = indices[chosen]
         violations, *losses = self._standings.scores(indices.tolist())
-        targets = np.column_stack([_normal_scores(violations, column) for column in losses])
+        targets = np.column_stack([_log_ranks(violations, column) for column in losses])
         return Observations(
             self._points_at(indices.tolist()), targets, 1.0 * (indices < self._priors)
         )
@@ -110,10 +108,10 @@ def _mean(scores: list[Score]) -> Score:
     return Score(violation, tuple(losses))
 
 
-def _normal_scores(violations: Array, losses: Array) -> Array:
-    """Ranks by violation and then loss, spread like a standard normal sample. Ties stay ties."""
+def _log_ranks(violations: Array, losses: Array) -> Array:
+    """By violation and then loss. The logarithm spreads the leaders out and bunches the rest."""
     keys = _ranks(violations) * 2 * len(losses) + _ranks(losses)
-    scores = _normal_quantiles(2 * len(losses))[_ranks(keys) - 1]
+    scores = np.log(_ranks(keys) / (2 * len(losses)) + 0.02)
     scores -= scores.mean()
     return scores / (scores.std() + 1e-9)
 
@@ -122,8 +120,3 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.intp]:
     """Twice the mean rank of each value, from 1 to 2n - 1."""
     ordered = np.sort(values)
     return ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
-
-
-@cache
-def _normal_quantiles(parts: int) -> Array:
-    return np.array([NormalDist().inv_cdf(part / parts) for part in range(1, parts)])

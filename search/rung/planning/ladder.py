@@ -9,6 +9,8 @@ from rung.planning.standings import Standings
 from rung.trial import Score, State, Trial
 
 DROPPED_OUT = (State.DIVERGED, State.FAILED, State.TIMED_OUT)
+LOW_RUNGS = 3
+"""A trial that has won at this many rungs need not wait for company at the next."""
 PACE = 1.5
 """A curve is given credit for improving this many times as fast as it lately has."""
 
@@ -94,9 +96,10 @@ class Ladder:
         return self._trials[2, numbers] <= self._trials[1].min()
 
     def _quota(self, level: int, closing: bool) -> int:
-        """A rung's leader passes once it has a rival, or once no new trial will come."""
+        """A rung's leader always passes, but low down it waits for a rival while one may come."""
         entries = len(self._rungs[level])
-        return max(entries // self._reduction, int(entries > 1 or (closing and entries > 0)))
+        rivals = 0 if closing or level >= LOW_RUNGS else 1
+        return max(entries // self._reduction, int(entries > rivals))
 
 
 def _loss(best: tuple[Score, int] | None) -> float:

@@ -28,7 +28,8 @@ def expected_epochs(spec: Spec) -> int:
     total, climbing = in_full * length, float(trials - in_full)
     for start, end in pairwise([0, *(e for e in rung_epochs(spec) if e < length), length]):
         total += climbing * (end - start)
-        climbing = max(climbing / spec.early_stopping.reduction, min(climbing, 1))
+        # About one more than its share leaves a rung: an early leader that is later overtaken.
+        climbing = min(climbing / spec.early_stopping.reduction + 1, climbing)
     return round(total)
 
 

@@ -1,0 +1,1 @@
+"""Replays Rung's planner and other tuners on tables of learning curves."""
