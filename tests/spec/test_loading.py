@@ -64,6 +64,7 @@ def test_a_file_however_saved_is_the_same_spec(load, saved):
         ("parameters:\n  a: {low: 1, high: 2}", "Rung calls it `min`"),
         ("parameters:\n  a: {value: 1, when: {b: 1}}", "is not a parameter"),
         ("parameters:\n\ta: 1", "indent with spaces"),
+        ("parameters:\xa0{a: 1}", "no-break spaces"),
         ("method: grid\nparameters:\n  a: {min: 0.0, max: 1.0}", "add `step`"),
         ("timeout: soon\nparameters: {}", "is not a duration"),
         ("constraints: [fast]\nparameters: {}", "is not a constraint"),

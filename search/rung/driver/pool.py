@@ -60,6 +60,9 @@ class _NewestFirst(FIFOScheduler):
         self._newest[:] = [trial]
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        controller = tune_controller._tune_controller
+        if not controller._pending_trials:  # Tune would keep an idle worker from other searches.
+            controller._cleanup_cached_actors(force_all=True)
         return next((trial for trial in self._newest if trial.status == Trial.PENDING), None)
 
 

@@ -98,6 +98,8 @@ def parse_yaml(text: bytes, origin: str) -> Any:
             problem = f"{problem.partition(' with value')[0]}; keep one"
         elif "'\\t'" in problem:
             problem = "a tab is not allowed here; indent with spaces"
+        elif "\N{NO-BREAK SPACE}".encode() in text:
+            problem += "; the file has no-break spaces, so replace them with plain ones"
         raise InputError(f"{origin}:{line}: {problem}") from None
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]

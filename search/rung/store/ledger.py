@@ -27,12 +27,12 @@ class Sent:
 class Ledger:
     def __init__(self, path: Path) -> None:
         self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        self._db.execute("PRAGMA synchronous = NORMAL")
 
     def prepare(self) -> None:
         """Makes it ready for writing, and for readers while that goes on."""
         self._db.executescript("""
             PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = NORMAL;
             CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, sent TEXT NOT NULL);
             CREATE TABLE IF NOT EXISTS trouble (only INTEGER PRIMARY KEY, reason TEXT);
         """)

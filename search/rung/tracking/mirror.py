@@ -79,22 +79,19 @@ class Mirror:
         return not is_live and sent.checkpoint != entry.kept_epoch
 
     def _sync_trial(self, entry: Entry, is_live: bool) -> None:
-        sent, status = self._run_of(entry), _status(entry, is_live)
-        has_ended, config = status != "RUNNING", self._spec.config(entry.params)
-        curve = self._search.record.curve(entry.number, after=sent.epochs)
-        metrics = [point(k, v, e.time, e.number) for e in curve for k, v in e.metrics.items()]
+        status, config = _status(entry, is_live), self._spec.config(entry.params)
+        has_ended, sent = status != "RUNNING", self._sent.get(entry.number)
         tags = {"rung.state": entry.state.value}
         if has_ended:
             tags |= {"rung.error": entry.error[-names.MAX_VALUE :]} if entry.error else {}
             tags |= {"rung.best_epoch": str(entry.best_epoch)} if entry.best_epoch else {}
-            if (
-                entry.score
-                and entry.best_epoch
-                and entry.state.can_win
-                and not entry.score.violation
-            ):
-                score = self._spec.metric[0].loss(entry.score.losses[0])
-                metrics.append(point("rung.score", score, entry.started or 0, entry.best_epoch))
+        if sent is None or sent.attempt != entry.attempt:
+            sent, tags = self._create_run(entry, tags), {}
+        curve = self._search.record.curve(entry.number, after=sent.epochs)
+        metrics = [point(k, v, e.time, e.number) for e in curve for k, v in e.metrics.items()]
+        if has_ended and entry.state.can_win and entry.score and not entry.score.violation:
+            score = self._spec.metric[0].loss(entry.score.losses[0])
+            metrics.append(point("rung.score", score, entry.started or 0, entry.best_epoch or 0))
         if not sent.has_params:
             self._runs.attach(sent, {"config.json": json.dumps(config, indent=2).encode()})
         self._runs.log(sent, metrics, None if sent.has_params else names.flat_params(config), tags)
@@ -104,13 +101,10 @@ class Mirror:
         if has_ended or status != sent.status:
             self._runs.set_status(sent, status, entry.ended)
 
-    def _run_of(self, entry: Entry) -> Sent:
-        sent = self._sent.get(entry.number)
-        if sent and sent.attempt == entry.attempt:
-            return sent
-        if sent:
-            self._runs.client.delete_run(sent.run_id)
-        tags = {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(entry.number)}
+    def _create_run(self, entry: Entry, tags: dict[str, str]) -> Sent:
+        if failed_attempt := self._sent.get(entry.number):
+            self._runs.client.delete_run(failed_attempt.run_id)
+        tags |= {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(entry.number)}
         tags |= {"rung.variant": entry.variant} if entry.variant else {}
         tags |= {
             f"rung.source.{k}": str(v) for k, v in (entry.source or {}).items() if v is not None

@@ -40,7 +40,8 @@ class Runs:
                 return experiment.experiment_id
             title = f"{name} ({(count := count + 1)})"
         folder = home.artifacts / hashlib.sha256(title.encode()).hexdigest()[:12]
-        return self.client.create_experiment(title, None if is_served else folder.as_uri())
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # Else the UI assumes GenAI.
+        return self.client.create_experiment(title, None if is_served else folder.as_uri(), kind)
 
     def existing(self) -> dict[int, Sent]:
         """The runs that MLflow has, by trial: a crash may have kept one out of the ledger."""

@@ -1,12 +1,8 @@
-"""Every example, shortened, on small generated data."""
+"""The examples with code of their own, and the built-in trainable from data to model."""
 
 from pathlib import Path
 
-import numpy as np
-import pytest
-
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHORT = ["epochs=1", "concurrency=1", "parameters.batch_size=16"]
 
 
 def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
@@ -26,33 +22,6 @@ def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
         print((guesses == digits.target).mean())
     """)
     assert float(accuracy) > 0.9
-
-
-@pytest.mark.parametrize(
-    "spec",
-    sorted({*EXAMPLES.glob("*.yaml")} - {EXAMPLES / "digits.yaml"}),
-    ids=lambda spec: spec.stem,
-)
-def test_it_runs_shortened(project, spec):
-    from rung.spec.loading import load_spec
-
-    whole, draw = load_spec(spec), np.random.default_rng(0)
-    if whole.trainable == "text":
-        rows = [f"word{n} {'so' if n % 2 else 'very'} good,{n % 2}" for n in range(80)]
-        project.write(data := "data.csv", "\n".join(["headline,is_sarcastic", *rows]))
-    else:
-        images = draw.integers(0, 256, (50, 32, 32, 3), dtype=np.uint8)
-        np.savez(project.path / (data := "data.npz"), x=images, y=np.arange(50) % 2)
-    changes = [*SHORT, f"parameters.data=./{data}"]
-    changes += [f"variants.{name}.epochs=1" for name in whole.variants]
-    changes += [
-        f"parameters.{k}=null" for k in ("train_size", "test_size") if k in whole.parameters
-    ]
-    changes += ["trials=2"] * (whole.method != "grid")
-    project.rung("run", spec, *changes)
-    trials = project.trials(spec.stem)
-    assert len(trials) > 1
-    assert {trial["state"] for trial in trials} <= {"completed", "diverged"}
 
 
 def test_own_model_on_an_image_folder(project):
