@@ -110,10 +110,12 @@ class AshaCqr(Peer):
     """Syne Tune's `ASHACQR`."""
 
     def __init__(self, task: Task, seed: int) -> None:
+        import sklearn
         from syne_tune.config_space import uniform
         from syne_tune.optimizer.baselines import ASHACQR
 
         super().__init__(task, seed)
+        sklearn.set_config(skip_parameter_validation=True)  # only saves time
         np.random.seed(seed)  # its model also draws from NumPy's global generator
         space = {name: uniform(0, 1) for name in task.parameters}
         self._scheduler = ASHACQR(space, "loss", "epoch", task.epochs, random_seed=seed)

@@ -61,17 +61,19 @@ def test_a_leader_waits_for_a_rival_only_on_the_low_rungs():
     assert states == [State.RUNNING] * 26 + [State.COMPLETED]
 
 
-def test_a_flat_curve_behind_the_leader_waits_and_a_rising_one_does_not():
-    def state_at_the_rung(curve):
+def test_a_flat_curve_waits_unless_the_leader_was_as_flat():
+    def state_at_the_rung(curve, leading):
         planner = planner_with(early_stopping={"grace": 4}, epochs=32)
         leader, poor, trial = started(planner, 3)
-        for one, losses in ((poor, [9.0] * 4), (leader, [0.7] * 4 + [0.1] * 4), (trial, curve)):
+        for one, losses in ((poor, [9.0] * 4), (leader, leading), (trial, curve)):
             for loss in losses:
                 report(planner, one, loss)
         return trial.state
 
-    assert state_at_the_rung([0.5, 0.5, 0.5, 0.5]) is State.PAUSED
-    assert state_at_the_rung([0.9, 0.8, 0.7, 0.6]) is State.RUNNING
+    steady, late = [1.0, 0.9, 0.8, 0.7, 0.4, 0.1], [0.7, 0.7, 0.7, 0.7, 0.4, 0.1]
+    assert state_at_the_rung([0.5, 0.5, 0.5, 0.5], steady) is State.PAUSED
+    assert state_at_the_rung([0.9, 0.8, 0.7, 0.6], steady) is State.RUNNING
+    assert state_at_the_rung([0.5, 0.5, 0.5, 0.5], late) is State.RUNNING
 
 
 @quick

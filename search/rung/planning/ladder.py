@@ -22,26 +22,28 @@ class Ladder:
         self.epochs = epochs
         self._reduction = reduction
         self._rungs = [Standings(objectives) for _ in epochs]
-        # By trial number: the rung it is paused at or -1, its best feasible loss, its outlook.
-        self._trials = np.empty((3, 0))
+        # All by trial number. A trial that is not paused is paused at -1.
+        self._paused_at = np.empty(0, np.intp)
+        self._losses = np.empty(0)
+        self._outlooks = np.empty((0, len(epochs)))
         self._ready: dict[tuple[int, bool], NDArray[np.intp]] = {}
 
     def update(self, trial: Trial, length: int) -> None:
         """The trial is new or has changed. `length` is the most epochs that it trains."""
         if not self.epochs:
             return
-        arrivals, is_out = self.arrivals(trial), trial.state in DROPPED_OUT
-        for rung, epoch in zip(self._rungs, arrivals, strict=False):
+        number, arrivals, is_out = trial.number, self.arrivals(trial), trial.state in DROPPED_OUT
+        if number >= len(self._losses):
+            room = (0, number + 64)
+            self._paused_at = np.pad(self._paused_at, room, constant_values=-1)
+            self._losses = np.pad(self._losses, room, constant_values=math.inf)
+            self._outlooks = np.pad(self._outlooks, (room, (0, 0)), constant_values=-math.inf)
+        for level, (rung, epoch) in enumerate(zip(self._rungs, arrivals, strict=False)):
             best = trial.best(epoch)
-            rung.enter(trial.number, best and (rung.worst if is_out else best[0]))
-        if trial.number >= self._trials.shape[1]:
-            room = np.full((3, trial.number + 64), [[-1], [math.inf], [-math.inf]])
-            self._trials = np.hstack([self._trials, room])
-        self._trials[:, trial.number] = (
-            len(arrivals) - 1 if trial.state is State.PAUSED else -1,
-            _loss(None if is_out else trial.best()),
-            _outlook(trial, length),
-        )
+            rung.enter(number, best and (rung.worst if is_out else best[0]))
+            self._outlooks[number, level] = _outlook(trial, epoch, length)
+        self._paused_at[number] = len(arrivals) - 1 if trial.state is State.PAUSED else -1
+        self._losses[number] = _loss(None if is_out else trial.best())
         self._ready.clear()
 
     def arrivals(self, trial: Trial) -> list[int]:
@@ -59,7 +61,7 @@ class Ladder:
 
     def deserves_promotion(self, number: int, level: int, closing: bool) -> bool:
         is_ahead = self._rungs[level].place(number) < self._quota(level, closing)
-        return is_ahead and bool(closing or self._can_catch_up(number))
+        return is_ahead and bool(closing or self._can_catch_up(number, level))
 
     def next_promotion(self, closing: bool) -> int | None:
         """The best trial that may climb on from the highest rung that has one."""
@@ -85,15 +87,20 @@ class Ladder:
             if quota:
                 numbers, beaten_by = rung.numbers, rung.beaten_by
                 slots = np.flatnonzero(beaten_by <= np.partition(beaten_by, quota - 1)[quota - 1])
-                slots = slots[self._trials[0, numbers[slots]] == level]
+                slots = slots[self._paused_at[numbers[slots]] == level]
                 if not closing and len(slots):
-                    slots = slots[self._can_catch_up(numbers[slots])]
+                    slots = slots[self._can_catch_up(numbers[slots], level)]
                 ready = numbers[slots][np.lexsort((numbers[slots], beaten_by[slots]))]
             self._ready[level, closing] = ready
         return self._ready[level, closing]
 
-    def _can_catch_up(self, numbers: int | NDArray[np.intp]) -> NDArray[np.bool_]:
-        return self._trials[2, numbers] <= self._trials[1].min()
+    def _can_catch_up(self, numbers: int | NDArray[np.intp], level: int) -> NDArray[np.bool_]:
+        """Whether the outlook is as good as the leader's loss, or as the leader's outlook was.
+
+        The latter matters where curves gain late, as they do when the learning rate decays.
+        """
+        leader, outlooks = self._losses.argmin(), self._outlooks[:, level]
+        return outlooks[numbers] <= max(self._losses[leader], outlooks[leader])
 
     def _quota(self, level: int, closing: bool) -> int:
         """A rung's leader always passes, but low down it waits for a rival while one may come."""
@@ -109,13 +116,12 @@ def _loss(best: tuple[Score, int] | None) -> float:
     return best[0].losses[0]
 
 
-def _outlook(trial: Trial, length: int) -> float:
-    """A hopeful guess at its final loss, from its gain in the latter half of its epochs.
+def _outlook(trial: Trial, epochs: int, length: int) -> float:
+    """A hopeful guess at its final loss, from its gain in the latter half of these epochs.
 
     Curves tend to gain as much or less with each doubling of the epochs. Where there is too
     little to go by, anything is possible.
     """
-    epochs = len(trial.curve)
     if epochs < 3 or math.inf in (losses := [_loss(trial.best(e)) for e in (epochs // 2, epochs)]):
         return -math.inf
     earlier, now = losses
