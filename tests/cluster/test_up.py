@@ -5,6 +5,8 @@ The tests run in order on one cluster, since starting it costs more than any of 
 
 import signal
 from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -56,6 +58,15 @@ def test_ray_wants_its_token_even_on_loopback(box):
     env = {"RAY_AUTH_TOKEN": "not-the-one", "MLFLOW_TRACKING_URI": ""}
     assert "wants its Ray token" in box.run("rung", "list", env=env, code=1).stderr
     assert (box.files / "home/.ray/auth_token").stat().st_mode & 0o077 == 0
+
+
+def test_the_tracking_server_has_a_ui_but_no_assistant_to_run_programs(box):
+    def status(path: str) -> int:
+        with box.network(), closing(HTTPConnection("127.0.0.1", 5000)) as connection:
+            connection.request("GET", path)
+            return connection.getresponse().status
+
+    assert (status("/"), status("/ajax-api/3.0/mlflow/assistant/config")) == (200, 404)
 
 
 def test_run_attaches_and_nothing_listens_beyond_loopback(box):

@@ -15,12 +15,16 @@ from rung.service.credentials import TRACKING_USER
 from rung.service.network import LOOPBACK, listen, resolve
 from rung.store.home import Home
 
+_TRAINING_VIEW = "#/experiments?workflowType=machine_learning"
+
 
 def ui(*, port: int = 5000) -> None:
     """Serves the home's store on loopback until interrupted."""
     with listen(LOOPBACK, port, "--port") as listener:
         app = _application(Home.current(), store=None, artifacts=None)
-        print(f"MLflow is at http://{LOOPBACK}:{port} (Ctrl-C ends it)", flush=True)
+        print(
+            f"MLflow is at http://{LOOPBACK}:{port}/{_TRAINING_VIEW} (Ctrl-C ends it)", flush=True
+        )
         _run(app, listener)
 
 
@@ -43,8 +47,10 @@ def serve(*, host: str, port: int, store: str | None, artifacts: str | None) -> 
 def _application(home: Home, store: str | None, artifacts: str | None) -> Any:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
     os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # Else it downloads a price list.
-    from mlflow.server import constants, handlers
-    from mlflow.server.fastapi_app import create_fastapi_app
+    # Requests probe for this plugin, which is unused here, and trip over each other's imports.
+    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
+    from fastapi import APIRouter
+    from mlflow.server import constants, fastapi_app, handlers
 
     from rung.tracking.store import prepare_database
 
@@ -59,7 +65,9 @@ def _application(home: Home, store: str | None, artifacts: str | None) -> Any:
         }
     )
     handlers.initialize_backend_stores(store, store, served)
-    return create_fastapi_app()
+    # The assistant runs programs for whoever seems local, as all do who come through a tunnel.
+    vars(fastapi_app)["assistant_router"] = APIRouter()
+    return fastapi_app.create_fastapi_app()
 
 
 def _run(app: Any, listener: socket.socket) -> None:
