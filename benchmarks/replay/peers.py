@@ -55,7 +55,7 @@ class Stock(Peer):
         from ray.tune.search.optuna import OptunaSearch
 
         super().__init__(task, seed)
-        space = dict.fromkeys(task.parameters, optuna.distributions.FloatDistribution(0, 1))
+        space: Any = dict.fromkeys(task.parameters, optuna.distributions.FloatDistribution(0, 1))
         seeding = {"sampler": sampler} if sampler else {"seed": seed}
         self._search = OptunaSearch(space, metric="loss", mode="min", **seeding)
         self._scheduler: Any = ASHAScheduler(metric="loss", mode="min", max_t=task.epochs)

@@ -27,8 +27,9 @@ class Rung:
         self._planner = Planner(Spec.model_validate(spec | settings))
 
     def next(self) -> tuple[int, Sequence[float]] | None:
-        trial = self._planner.next()
-        return trial and (trial.number, [trial.params[name] for name in self._names])
+        if (trial := self._planner.next()) is None:
+            return None
+        return trial.number, [trial.params[name] for name in self._names]
 
     def report(self, number: int, epoch: int, loss: float) -> bool:
         trial = self._planner.trials[number]
