@@ -1,6 +1,5 @@
 """One search in which each trial goes wrong in its own way. None may harm another."""
 
-import psutil
 import pytest
 
 pytestmark = pytest.mark.xdist_group("bad_trials")
@@ -13,14 +12,11 @@ CODE = """
         with open("starts", "a") as file:
             print(kind, file=file)
         print("hello from", kind)
+        subprocess.Popen(["sleep", "600"], start_new_session=True)
         if kind == "hangs":
-            child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-            open("child-hangs", "w").write(str(child.pid))
             time.sleep(600)
         yield {"score": 0.9 if kind != "fine" else 0.5}
         if kind == "raises":
-            child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-            open("child-raises", "w").write(str(child.pid))
             raise ValueError("my own mistake")
         if kind == "exits":
             sys.exit(3)
@@ -85,7 +81,4 @@ def test_what_a_trial_prints_is_kept_with_its_run(shared_project, trials):
 
 
 def test_no_process_is_left(shared_project, trials):
-    for kind in ("hangs", "raises"):
-        pid = int(shared_project.lines(f"child-{kind}")[0])
-        assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
     assert shared_project.processes() == []

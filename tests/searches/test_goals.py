@@ -27,7 +27,7 @@ def test_constraints_and_learning_from_an_earlier_search(project):
 
     wider = ["name=wider", "learn_from=s", "parameters.x.min=-1.0", "trials=6"]
     project.rung("run", "s.yaml", *wider)
-    assert sum(trial["score"] > 0.3 for trial in project.trials("wider")) >= 4
+    assert project.json("best", "wider")["score"] > 0.45
     said = project.rung("run", "s.yaml", *wider, "metric.goal=minimize", code=2)
     assert "name a search with the same metric" in said
 

@@ -19,7 +19,7 @@ def test_a_misspelt_metric_lists_the_names_that_came(project):
 
 
 def test_one_error_is_shown_once_and_the_fixed_code_is_retried(project):
-    project.spec("def train(c): yield {'score': c['typo']}", trials=9, parameters=X)
+    project.spec("def train(c): yield {'score': 0}; c['typo']", trials=9, parameters=X)
     said = project.rung("run", "s.yaml", code=1)
     assert said.count("Traceback") == said.count("KeyError: 'typo'") == 1
     assert 'code_.py", line 1' in said

@@ -72,3 +72,19 @@ def test_short_legs_are_spread_over_the_workers(project):
     pids = [trial["metrics"]["pid"] for trial in project.trials() if trial["metrics"]]
     assert len(set(pids)) == 2
     assert min(map(pids.count, pids)) >= 5
+
+
+def test_a_file_in_a_package_under_an_awkward_path(project):
+    folder = "a b é #1 100%25?x"
+    project.write(f"{folder}/pkg/__init__.py", "")
+    project.write(f"{folder}/pkg/util.py", "SCORE = 7")
+    project.write(f"{folder}/search.py", "raise SystemExit('this must hide nothing of Rung')")
+    code = "from ..util import SCORE\ndef train(c): yield {'score': SCORE}"
+    project.write(f"{folder}/pkg/nets/__init__.py", "")
+    project.write(f"{folder}/pkg/nets/net.py", code)
+    project.spec(name=f"{folder}/conf/s", trainable="../pkg/nets/net.py:train", parameters={})
+    before = set(project.path.iterdir())
+    project.rung("run", "conf/s.yaml", cwd=project.path / folder)
+    assert project.json("best", "s", cwd=project.path / folder)["score"] == 7
+    assert project.json("status", "s", cwd=project.path / folder)["mirror_behind"] == 0
+    assert set(project.path.iterdir()) == before

@@ -11,7 +11,7 @@ class Breaker:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self.verdict: str | None = None
-        """Set once enough trials have failed alike. It counts only while no trial has scored."""
+        """Set once enough trials have failed alike. It counts only while no trial works."""
 
     def note_failure(self, error: str) -> None:
         kind = re.sub(r"[\d.]+", "0", error.splitlines()[-1] if error else "")

@@ -251,7 +251,7 @@ class Dispatcher:
 
     @property
     def _is_held_back(self) -> bool:
-        return self._breaker.verdict is not None and not self._recorder.has_scored
+        return self._breaker.verdict is not None and not self._recorder.working
 
     def _advance(self) -> None:
         """Moves on from training to evaluating to the end, when it is time."""

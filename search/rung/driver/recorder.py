@@ -22,7 +22,8 @@ class Recorder:
         self._folder, self._record, self._spec = folder, record, spec
         self._planner = Planner(spec, record.history(), record.priors())
         self.entries = {entry.number: entry for entry in record.entries()}
-        self.has_scored = any(e.score for e in self.entries.values())
+        self.working = {n for n, e in self.entries.items() if e.score and e.state.can_win}
+        """The trials that have a score and have not failed."""
         self.reached_target = any(
             e.score and e.state.can_win and spec.goal.reached(e.score)
             for e in self.entries.values()
@@ -66,7 +67,7 @@ class Recorder:
         entry.epochs = report.epoch
         if score and (entry.score is None or score < entry.score):
             entry.score, entry.best_epoch, entry.metrics = score, report.epoch, dict(latest)
-            self.has_scored = True
+            self.working.add(entry.number)
             self.reached_target |= goal.reached(score)
         elif entry.until:
             entry.metrics = dict(latest)
@@ -120,6 +121,8 @@ class Recorder:
         if trial.state is not state:
             self._planner.end(trial, state)
         entry.state, entry.error = state, error
+        if state is State.FAILED:
+            self.working.discard(entry.number)
         if not state.can_resume:
             entry.ended, entry.resume_epoch = time.time(), None
 

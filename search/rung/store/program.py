@@ -52,7 +52,7 @@ def find_program(spec: Spec, folder: Path, *, is_pickled: bool = False) -> Progr
     if files and not (is_pickled or files[0].is_file()):
         field = "trainable" if trainable else "command"
         raise InputError(f"{field}: there is no file {files[0]}; paths start at {folder}")
-    root = Path(os.path.commonpath([folder, *(file.parent for file in files)]))
+    root = Path(os.path.commonpath([folder, *(top_package(file).parent for file in files)]))
     declared = {p.name for p in spec.space.parameters} | ({"seed"} if spec.repeats > 1 else set())
     declared |= {name for changes in spec.variants.values() for name in changes}
     values = [
@@ -67,6 +67,14 @@ def find_program(spec: Spec, folder: Path, *, is_pickled: bool = False) -> Progr
         data=find_data([values, spec.variants], folder),
         implied=[name for name in ("epochs", "seed") if name not in declared],
     )
+
+
+def top_package(file: Path) -> Path:
+    """The outermost package that a file is part of or, if there is none, the file."""
+    top = file
+    while top.parent.name.isidentifier() and (top.parent / "__init__.py").is_file():
+        top = top.parent
+    return top
 
 
 def find_data(values: Any, folder: Path) -> dict[str, str]:
@@ -96,7 +104,7 @@ def keep_code(program: Program, target: Path) -> None:
     data = {Path(path) for path in program.data.values()}
     files = _code_files(program.trainable, program.command, root / program.workdir)
     needed = [root / program.workdir, *files]  # These are kept even if git ignores them.
-    scopes = [root / program.workdir, *(file.parent for file in files)]
+    scopes = [root / program.workdir, *(file.parent for file in files), *map(top_package, files)]
     room, slots = MAX_OTHER_BYTES, MAX_OTHER_FILES
     queue = deque([(root, _inherited_rules(root))])
     target.mkdir(parents=True)

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
@@ -16,14 +17,18 @@ QUIET = {
 
 
 def default_uri(home: Home) -> str:
-    return f"sqlite:///{home.database}"
+    return _sqlite_uri(home.database)
+
+
+def _sqlite_uri(file: Path) -> str:
+    return "sqlite:///" + str(file).replace("%", "%25").replace("?", "%3F")
 
 
 def chosen_uri() -> str | None:
     """MLFLOW_TRACKING_URI, with a relative SQLite path made to work from any folder."""
     uri = os.environ.get("MLFLOW_TRACKING_URI") or None
-    if uri and uri.startswith("sqlite:///"):
-        return "sqlite:///" + os.path.abspath(uri.removeprefix("sqlite:///"))  # noqa: PTH100
+    if uri and uri.startswith("sqlite:///") and not uri.startswith("sqlite:////"):
+        return f"{_sqlite_uri(Path.cwd())}/{uri.removeprefix('sqlite:///')}"
     return uri
 
 
@@ -48,7 +53,7 @@ def prepare_database(home: Home) -> str:
             from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
             draft = home.own / f"mlflow-{os.getpid()}.db"
-            SqlAlchemyStore(f"sqlite:///{draft}", home.artifacts.as_uri()).engine.dispose()
+            SqlAlchemyStore(_sqlite_uri(draft), home.artifacts.as_uri()).engine.dispose()
             with closing(sqlite3.connect(draft)) as database:
                 database.execute("PRAGMA journal_mode = WAL")
             draft.rename(home.database)

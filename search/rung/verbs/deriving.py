@@ -42,7 +42,10 @@ class Pick:
 
     @property
     def label(self) -> str:
-        return self.entry.variant or f"trial {self.entry.number}"
+        number, spec = f"trial {self.entry.number}", self.search.spec
+        if spec.variants and spec.space.searched:
+            return f"{self.entry.variant}, {number}"
+        return self.entry.variant or number
 
 
 class Changes:

@@ -19,6 +19,7 @@ from rung.store.record import SearchState
 from rung.store.secrets import Redactor
 from rung.tracking.store import QUIET, tracking_uri
 from rung.views.progress import Progress
+from rung.worker import HUGE_PAGES
 
 MIRROR_PATIENCE = "RUNG_MIRROR_PATIENCE"
 """Seconds to wait for a tracking server that is still down when the search ends."""
@@ -94,7 +95,7 @@ def _start(
     keep: tuple[int, ...] = (),
 ) -> "subprocess.Popen[bytes]":
     """In a session of its own, so that a terminal's Ctrl-C reaches only this process."""
-    env = {**os.environ, **QUIET, **env, "MLFLOW_TRACKING_URI": tracking_uri(folder)}
+    env = {**HUGE_PAGES, **os.environ, **QUIET, **env, "MLFLOW_TRACKING_URI": tracking_uri(folder)}
     for name in ("RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_ADDRESS", "MLFLOW_RUN_ID"):
         env.pop(name, None)
     paths = filter(None, env.pop("PYTHONPATH", "").split(os.pathsep))
@@ -123,8 +124,8 @@ def _wind_up(search: Search, driver: "subprocess.Popen[bytes]", scratch: str) ->
     if not _has_ended(driver, 60):
         driver.kill()
     driver.communicate()
+    _end_descendants(scratch)
     if search.record.header().state == SearchState.RUNNING:
-        _end_descendants(scratch)
         log = search.folder.log("driver").read_bytes()[-1500:].decode(errors="replace")
         message = (
             f"its driver died (exit {driver.returncode}); `rung resume {search.id}` carries on"
@@ -135,7 +136,7 @@ def _wind_up(search: Search, driver: "subprocess.Popen[bytes]", scratch: str) ->
 
 
 def _end_descendants(scratch: str) -> None:
-    """Ends what a dead driver started. Each inherited the name of its scratch folder."""
+    """Ends what the driver started, orphans too. Each inherited the name of its scratch folder."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.environ().get(_OWNER) == scratch:

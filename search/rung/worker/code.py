@@ -12,6 +12,7 @@ from typing import Any
 
 from rung.errors import RungError, did_you_mean
 from rung.spec.model import BUILT_IN
+from rung.store.program import top_package
 
 
 class Code:
@@ -24,7 +25,7 @@ class Code:
         self._fingerprints: dict[str, bytes] = {}
         source, _, name = BUILT_IN.get(reference, reference).rpartition(":")
         file = (root / workdir / source).resolve()
-        folders = [file.parent] if source.endswith(".py") else []
+        folders = [file.parent, top_package(file).parent] if source.endswith(".py") else []
         sys.path[:0] = dict.fromkeys(map(str, [*folders, root / workdir, root]))
         importlib.invalidate_caches()
         if source.endswith(".pkl"):
@@ -71,6 +72,8 @@ _RUNG = Path(__file__).parents[1]
 
 
 def _import_file(file: Path) -> ModuleType:
+    if (top := top_package(file)) != file and file.stem.isidentifier():
+        return importlib.import_module(".".join(file.relative_to(top.parent).with_suffix("").parts))
     is_free = file.stem not in sys.modules and file.stem not in sys.stdlib_module_names
     name = file.stem if is_free else f"user_{file.stem}"
     spec = importlib.util.spec_from_file_location(name, file)
