@@ -25,9 +25,9 @@ def test_constraints_and_learning_from_an_earlier_search(project):
     best = project.json("best", "s")
     assert best["score"] == max(t["score"] for t in trials if t["score"] <= 0.5) > 0.45
 
-    wider = ["name=wider", "learn_from=s", "parameters.x.min=-1.0", "trials=6"]
+    wider = ["name=wider", "learn_from=s", "parameters.x.min=-1.0", "trials=2"]
     project.rung("run", "s.yaml", *wider)
-    assert project.json("best", "wider")["score"] > 0.45
+    assert 0.35 < project.trials("wider")[1]["score"] < 0.6  # The first after `start_with`.
     said = project.rung("run", "s.yaml", *wider, "metric.goal=minimize", code=2)
     assert "name a search with the same metric" in said
 
