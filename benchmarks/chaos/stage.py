@@ -67,8 +67,8 @@ class Stage:
     def __enter__(self) -> Self:
         try:
             self._boot()
-            for process in self._joining.values():
-                process.wait()
+            if any(process.wait() for process in self._joining.values()):
+                raise RuntimeError(f"a worker did not join; see {self._folder}/commands.log")
         except BaseException:
             self.__exit__()
             raise

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from rung.errors import InputError, RungError
 from rung.service.credentials import TRACKING_USER, keep_secret, ray_token_place
-from rung.service.jobs import Jobs
+from rung.service.jobs import HEAD_ADDRESS, Jobs
 from rung.service.keeper import abandoned
 from rung.service.network import LOOPBACK, head_address, listen, own_address
 from rung.service.node import (
@@ -122,7 +122,7 @@ def _head(
             listen(address, tracking_port, "--tracking-port").close()
     token = ray_token_place(generate=True)
     gcs, jobs = f"{address}:{port}", f"http://{address}:{jobs_port}"
-    env = {"MLFLOW_TRACKING_URI": uri or f"http://{address}:{tracking_port}"}
+    env = {HEAD_ADDRESS: gcs, "MLFLOW_TRACKING_URI": uri or f"http://{address}:{tracking_port}"}
     exports = {"RAY_ADDRESS": jobs, "MLFLOW_TRACKING_URI": Redactor({})(env["MLFLOW_TRACKING_URI"])}
     if not uri:
         env |= {"MLFLOW_TRACKING_USERNAME": TRACKING_USER, "MLFLOW_TRACKING_PASSWORD": ""}

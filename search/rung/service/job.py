@@ -14,7 +14,7 @@ from typing import Any
 from rung import api
 from rung.errors import InputError, RungError, SearchStopped
 from rung.results.search import Search
-from rung.service.jobs import ENDING, ERRORS, PAYLOAD, REQUEST, RESULT
+from rung.service.jobs import ENDING, ERRORS, HEAD_ADDRESS, PAYLOAD, REQUEST, RESULT
 from rung.service.keeper import keep, require_room
 from rung.store.files import remove
 from rung.store.home import Home
@@ -87,6 +87,8 @@ _OTHERS: dict[str, Any] = {"copy": _copy, "logs": _logs}
 
 def _perform(request: dict[str, Any]) -> Any:
     os.environ.setdefault("RUNG_HOME", str(Path.home() / "rung"))
+    if address := os.environ.get(HEAD_ADDRESS):
+        os.environ["RAY_ADDRESS"] = address
     if chosen_uri() is None:
         os.environ.update(request["env"])
     verb, arguments = request["verb"], request["arguments"]

@@ -37,6 +37,8 @@ UNDER_WAY = "Running "
 ENDING = "rung-ending\n"
 """After this line a job tells how its search ended, which a client that waited says for itself."""
 ERRORS = {kind.__name__: kind for kind in (InputError, SearchFailed, SearchStopped, RungError)}
+HEAD_ADDRESS = "RUNG_HEAD_ADDRESS"
+"""Set by `up`. Ray tells a job the address of any cluster that it finds on the machine."""
 POLL_SECONDS = 0.3
 _SEARCH, _NAME, _CREATED = "rung.search", "rung.name", "rung.created"
 _BY_EXIT: dict[int | None, SearchState] = {

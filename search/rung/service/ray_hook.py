@@ -19,13 +19,23 @@ def adjust(params: Any, head: bool) -> None:
     del os.environ[ray_constants.RAY_START_HOOK]
     params.ray_client_server_port = None
     params.temp_dir = params.temp_dir or utils.get_default_ray_temp_dir()
-    atexit.register(_forget_address, params)
+    atexit.register(_forget_address, params, head)
     if head:
         _skip_cloud_probe(params)
-    elif not ray_constants.ENABLE_RAY_CLUSTER:
+        return
+    _name_sockets(params)
+    if not ray_constants.ENABLE_RAY_CLUSTER:
         # The setting that keeps a node on loopback also forbids it to join, which is unwanted.
         vars(ray_constants)["ENABLE_RAY_CLUSTER"] = True
         vars(services)["get_node_ip_address"] = lambda address=None: LOOPBACK
+
+
+def _name_sockets(params: Any) -> None:
+    """Ray numbers them, so two workers that start at once on a machine pick the same names."""
+    folder = Path(params.temp_dir, f"node-{os.urandom(4).hex()}")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    params.raylet_socket_name = params.raylet_socket_name or str(folder / "raylet")
+    params.plasma_store_socket_name = params.plasma_store_socket_name or str(folder / "plasma")
 
 
 def _skip_cloud_probe(params: Any) -> None:
@@ -41,7 +51,8 @@ def _skip_cloud_probe(params: Any) -> None:
     os.environ.update(HOME=str(own), PYTHONUSERBASE=site.getuserbase())
 
 
-def _forget_address(params: Any) -> None:
+def _forget_address(params: Any, head: bool) -> None:
     """Otherwise a later `ray.init()` on this machine would wait for the cluster that has gone."""
-    if read_ray_address(params.temp_dir) == params.gcs_address:
+    is_beside_head = not head and str(params.gcs_address).startswith(f"{params.node_ip_address}:")
+    if not is_beside_head and read_ray_address(params.temp_dir) == params.gcs_address:
         utils.reset_ray_address(params.temp_dir)
