@@ -1,5 +1,5 @@
 # Searches around the fast recipe on CIFAR-10, for a GPU. Follow it with:
-#   rung retrain cifar10-fast
+#   rung retrain cifar10-fast --all-data
 # A first rung at four epochs, because the recipe's early epochs say little about its last.
 trainable: image
 method: bayes

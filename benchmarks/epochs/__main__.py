@@ -35,6 +35,16 @@ CONTENDERS = {"rung": "Rung", "one": "Baseline one", "two": "Baseline two"}
 Job = dict[str, Any]
 
 
+def describe_data(source: str, train_size: int | None) -> dict[str, Any]:
+    """The `image` trainable's parameters for all of CIFAR-10, or for a part of it."""
+    data: dict[str, Any] = {
+        "data": str(Path(source).resolve()) if Path(source).exists() else source
+    }
+    if train_size:
+        data |= {"train_size": train_size, "val_fraction": train_size / 9 / 50_000}
+    return data
+
+
 def prepare(data: dict[str, Any], folder: Path) -> int:
     """Fills Rung's cache, writes the same split for the baselines, and counts its training rows."""
     settings = ImageSettings.parse(data)
@@ -117,9 +127,7 @@ def parse() -> argparse.Namespace:
 
 
 def compare(args: argparse.Namespace, scratch: Path) -> None:
-    data = {"data": str(Path(args.data).resolve()) if Path(args.data).exists() else args.data}
-    if args.train_size:
-        data |= {"train_size": args.train_size, "val_fraction": args.train_size / 9 / 50_000}
+    data = describe_data(args.data, args.train_size)
     rows = prepare(data, scratch)
     jobs = {
         (name, contender): {

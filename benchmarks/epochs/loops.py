@@ -31,7 +31,7 @@ class Loop:
         self.model = build_network(config["workload"], config["dropout"]).to(self.device)
         if self.tuned:
             torch.backends.cudnn.benchmark = True
-            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.model.to(memory_format=torch.channels_last)
         self.optimizer = torch.optim.Adam(
             self.model.parameters(),
             config["lr"],
@@ -56,7 +56,7 @@ class Loop:
         self.model.eval()
         with torch.no_grad():
             val = [(self._forward(*batch)[1], len(batch[1])) for batch in self.batches("val")]
-        metrics = {}
+        metrics: dict[str, float] = {}
         for split, results in (("train", train), ("val", val)):
             sums, sizes = zip(*results, strict=True)
             loss, accuracy = (torch.stack(sums).sum(0) / sum(sizes)).tolist()

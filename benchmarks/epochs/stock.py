@@ -61,7 +61,7 @@ def main(job: dict[str, Any]) -> None:
         ),
     }
     mlflow = MLflowLoggerCallback(f"sqlite:///{Path.cwd()}/mlflow.db", experiment_name="stock")
-    results = tune.Tuner(
+    results: Any = tune.Tuner(
         tune.with_resources(train, share),
         param_space=job | {name: domain(written) for name, written in workload.space.items()},
         tune_config=tune.TuneConfig(

@@ -27,17 +27,20 @@ class Workload:
     def trials(self) -> int:
         return self.samples or prod(len(domain["values"]) for domain in self.space.values())
 
+    @property
+    def constants(self) -> dict[str, Any]:
+        augment = {"augment": {"crop": 4, "flip": True}} if self.augmented else {}
+        return self.network | augment | {"batch_size": self.batch_size}
+
     def spec(self, data: dict[str, Any]) -> dict[str, Any]:
         """The search as Rung takes it. Packing and everything else is left to the defaults."""
-        augment = {"augment": {"crop": 4, "flip": True}} if self.augmented else {}
-        fixed = data | self.network | augment | {"batch_size": self.batch_size}
         asha = {"trials": self.samples, "early_stopping": {"grace": GRACE, "reduction": REDUCTION}}
         return {
             "trainable": "image",
             "method": "bayes" if self.samples else "grid",
             "metric": {"name": "val_accuracy", "goal": "maximize"},
             "epochs": self.epochs,
-            "parameters": fixed | self.space,
+            "parameters": data | self.constants | self.space,
             **(asha if self.samples else {}),
         }
 
