@@ -1,5 +1,6 @@
 """One search in which each trial goes wrong in its own way. None may harm another."""
 
+import psutil
 import pytest
 
 pytestmark = pytest.mark.xdist_group("bad_trials")
@@ -82,3 +83,28 @@ def test_what_a_trial_prints_is_kept_with_its_run(shared_project, trials):
 
 def test_no_process_is_left(shared_project, trials):
     assert shared_project.processes() == []
+
+
+def test_rays_memory_monitor_ends_one_trial_and_not_the_search(project):
+    memory, room = psutil.virtual_memory(), 3e9
+    if memory.available < 3 * room:
+        pytest.skip("needs 9 GB of free memory")
+    share = (memory.total - memory.available + room) / memory.total
+    project.env["RAY_memory_usage_threshold"] = f"{share:.3f}"
+    code = """
+        import time
+
+        def train(config):
+            held = []
+            for _ in range(30 * config["greedy"]):
+                held.append(b"x" * 200_000_000)
+                time.sleep(0.1)
+            time.sleep(30 * config["greedy"])
+            yield {"score": 1}
+    """
+    parameters = {"greedy": {"values": [0, 1]}}
+    project.spec(code, method="grid", retries=0, start_with=[{"greedy": 1}], parameters=parameters)
+    project.rung("run", "s.yaml")
+    greedy, modest = project.trials()
+    assert (greedy["state"], modest["state"]) == ("failed", "completed")
+    assert "ran out of memory" in greedy["error"]

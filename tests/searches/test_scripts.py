@@ -20,7 +20,7 @@ SCRIPT = """
         score = args.lr - abs(epoch - 2) / 100
         print(f"Epoch {epoch}, Score: {score:.4f}")
         json.dump({"epoch": epoch, **vars(args)}, open(os.path.join(args.out, "model.json"), "w"))
-        time.sleep(1)
+        time.sleep(0.6)
 """
 
 
@@ -33,7 +33,7 @@ def test_an_argparse_script_with_its_own_output_format(project):
         trials=3,
         start_with=[{"lr": 0.9}],
         parameters={
-            "lr": {"min": 0.0, "max": 0.5 + 0.4},
+            "lr": {"min": 0.0, "max": 0.9},
             "sizes": {"value": [1, 2]},
             "shuffle": True,
             "note": note,

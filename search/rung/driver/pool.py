@@ -84,10 +84,10 @@ class _Watcher(_Unsaved, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         has_started = self._running.pop(trial.trial_id, None) is not None
-        error = str(trial.get_error() or "")
+        error = Path(trial.error_file).read_text() if trial.error_file else ""
         self._dispatcher.retire(trial.trial_id, _cause(error))
         self._failed_starts += not has_started
-        if self._failed_starts >= MAX_FAILED_STARTS or "RuntimeEnvSetupError" in error:
+        if self._failed_starts >= MAX_FAILED_STARTS:
             self._dispatcher.halt(SearchState.FAILED, f"workers cannot start:\n\n{error[-3000:]}")
 
     def on_step_begin(self, iteration: int, trials: list[Trial], **_: Any) -> None:

@@ -12,6 +12,7 @@ from rung.planning.rungs import expected_epochs
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.record import SearchState
+from rung.trial import State
 from rung.views import tables
 
 LINE_SECONDS = 5
@@ -30,11 +31,11 @@ class Progress:
         self._show = show
         self._began, self._next_line = time.monotonic(), 0.0
         self._last: object = None
-        self._epochs_before = sum(entry.epochs for entry in search.entries())
         if search.kind == "search":
             self._expected = expected_epochs(search.spec)
         else:
             self._expected = sum(e.until or e.params["epochs"] for e in search.entries())
+        self._done_before = self._done(search.status())
 
     def __enter__(self) -> Self:
         self._say(f"Running {self._search.id}", always=True)
@@ -87,11 +88,16 @@ class Progress:
             parts.append(f"MLflow is out of reach ({tables.brief(status.mirror_trouble, 80)})")
         return f"[{tables.duration(time.monotonic() - self._began)}] " + " · ".join(parts)
 
+    def _done(self, status: Status) -> float:
+        """The share of the work, by epochs or, where trials end sooner than planned, by trials."""
+        ended = sum(count for state, count in status.trials.items() if not State(state).can_resume)
+        return max(status.epochs / self._expected, ended / status.planned)
+
     def _seconds_left(self, status: Status) -> float | None:
-        started, done = self._search.record.header().started, status.epochs - self._epochs_before
-        if not started or done <= 0 or status.epochs >= self._expected:
+        started, done = self._search.record.header().started, self._done(status)
+        if not started or not self._done_before < done < 1:
             return None
-        left = (self._expected - status.epochs) * (time.time() - started) / done
+        left = (1 - done) * (time.time() - started) / (done - self._done_before)
         timeout = self._search.spec.timeout
         return min(left, max(timeout - (time.time() - started), 0)) if timeout else left
 

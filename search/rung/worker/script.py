@@ -13,14 +13,12 @@ from pathlib import Path
 
 from rung.errors import RungError
 from rung.params import Params
-from rung.store.files import Files, read_files, walk, write_files
+from rung.store.files import Files, write_files
 from rung.store.program import Program
 from rung.worker.protocol import Leg
 from rung.worker.reporter import Reporter
+from rung.worker.script_saves import Folder, follow
 from rung.worker.script_text import command_line, parse_metrics
-
-QUIET_SECONDS = 0.25
-"""How long the checkpoint folder must stay unchanged to count as the printed epoch's."""
 
 
 class ScriptKilled(RungError):
@@ -46,7 +44,7 @@ def train_script(
             raise RungError(f"command: `{words[0]}` is not a program that this node can run")
         env = {"RUNG_CHECKPOINT_DIR": name, "PYTHONUNBUFFERED": "1"}
         env |= {"RUNG_EPOCHS": str(config["epochs"]), "RUNG_SEED": str(config["seed"])}
-        folder = _Folder(Path(name))
+        folder = Folder(Path(name))
         process = subprocess.Popen(
             words,
             env=os.environ | env,
@@ -58,7 +56,7 @@ def train_script(
         )
         output = _Output(process, metric, program.script["pattern"])
         try:
-            _follow(output.epochs, folder, report, leg.last_epoch)
+            follow(output.epochs, folder, process.pid, report, leg.last_epoch)
         finally:
             process.kill()
         _check_exit(process.wait(), output.tail, report.epoch, metric, output.names)
@@ -92,52 +90,6 @@ class _Output:
         process.wait()
         reader.join(timeout=5)  # A child that outlives the script keeps the pipe open.
         self.epochs.put(None)
-
-
-class _Folder:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._taken = self.listing()
-
-    def listing(self) -> object:
-        try:
-            return [(f, (s := f.stat()).st_size, s.st_mtime_ns) for f in walk(self._path)]
-        except FileNotFoundError:
-            return object()
-
-    def take(self) -> Files | None:
-        """The contents, if they are new and did not change while being read."""
-        before = self.listing()
-        try:
-            files = read_files(self._path) if before != self._taken else None
-        except FileNotFoundError:
-            return None
-        if not files or before != self.listing():
-            return None
-        self._taken = before
-        return files
-
-
-def _follow(
-    epochs: queue.Queue[dict[str, float] | None], folder: _Folder, report: Reporter, last: int
-) -> None:
-    """Reports each epoch with the folder's contents, whether it is saved before or after its line.
-
-    If the next line comes before the folder is quiet, its contents may be of either epoch, and
-    they go to a later one. The last epoch waits for the script to exit, which may save only then.
-    """
-    metrics = epochs.get()
-    while metrics is not None:
-        listing = folder.listing()
-        try:
-            following = epochs.get(timeout=None if report.epoch + 1 == last else QUIET_SECONDS)
-        except queue.Empty:
-            if folder.listing() == listing:
-                report(metrics, folder.take())
-                metrics = epochs.get()
-        else:
-            report(metrics, folder.take() if following is None else None)
-            metrics = following
 
 
 def _check_exit(code: int, tail: list[str], epochs: int, metric: str, names: set[str]) -> None:
