@@ -54,5 +54,5 @@ def replay(task: Task, tuner: Tuner, epochs: int) -> Array:
             progress[number] += 1
             if not tuner.report(number, progress[number], seen[-1]):
                 workers[worker] = take_work()
-    best = np.minimum.accumulate(np.nan_to_num(seen[:epochs], nan=np.inf))
+    best = np.minimum.accumulate(np.nan_to_num(seen[:epochs], nan=np.nanmax(task.losses)))
     return task.regret(best)

@@ -1,4 +1,4 @@
-"""Markdown tables of regret. Intervals are 95%, from resampling each task's seeds."""
+"""Markdown tables of regret. Intervals are 95%, from resampling the seeds."""
 
 from collections.abc import Iterable, Sequence
 
@@ -33,7 +33,8 @@ def speedup_table(results: Results) -> str:
             ratio = budget / _first_budget(ours, _at(results[name], budget).mean())
             ratios = budget / _first_budget(resampled, _at(theirs, budget)[:, None])
             low, high = np.quantile(ratios, [0.025, 0.975])
-            cells.append(f"{ratio:.1f} ({low:.1f} to {high:.1f})" if ratio else "not reached")
+            interval = f" ({low:.1f} to {high:.1f})" if results[name].shape[1] > 1 else ""
+            cells.append(f"{ratio:.1f}{interval}" if ratio else "not reached")
         rows.append([METHODS[name].title, *cells])
     return _table(
         ["Times fewer epochs to reach the regret of", *(f"at {b}" for b in COMPARED)], rows
@@ -64,10 +65,11 @@ def _first_budget(curves: Array, goal: Array | float) -> Array:
 
 
 def _resampled(runs: Array, seed: int = 0) -> Array:
-    """Bootstrap means over the tasks and seeds. With one seed they are all the same."""
-    random, (tasks, seeds) = np.random.default_rng(seed), runs.shape[:2]
-    counts = random.multinomial(seeds, np.full(seeds, 1 / seeds), (RESAMPLES, tasks))
-    return np.tensordot(counts, runs, 2) / (tasks * seeds)
+    """Bootstrap means. A seed is drawn for all tasks at once, since it opens them all alike."""
+    seeds = runs.shape[1]
+    draws = np.random.default_rng(seed).integers(seeds, size=(RESAMPLES, seeds))
+    by_seed = runs.mean(axis=0)
+    return np.array([by_seed[drawn].mean(axis=0) for drawn in draws])
 
 
 def _with_margin(mean: float, means: Array) -> str:
