@@ -3,6 +3,7 @@
 The tests run in order on one cluster, since starting it costs more than any of them.
 """
 
+import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import closing
@@ -30,10 +31,11 @@ pytestmark = pytest.mark.xdist_group("up")
 
 
 @pytest.fixture(scope="module")
-def box() -> Iterator[Machine]:
+def box(empty_mlflow) -> Iterator[Machine]:
     """It has a network, so that listening on it would show."""
     with Lab("box") as lab:
         box = lab["box"]
+        shutil.copy(empty_mlflow, box.files / "rung")
         printed = box.run("rung", "up", "--cpus", 0).stdout
         exports = [line.split()[1] for line in printed.splitlines() if "  export " in line]
         box.env |= dict(export.split("=") for export in exports)

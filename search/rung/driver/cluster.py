@@ -7,6 +7,7 @@ import psutil
 import ray
 from ray._private import ray_constants, state
 from ray._raylet import GcsClientOptions  # type: ignore[attr-defined]
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 from ray.experimental import internal_kv as kv
 
 from rung.driver.sharing import Claim, shares
@@ -83,10 +84,18 @@ def withdraw(search: str) -> None:
 
 def why_waiting(slot: Slot) -> str:
     free = [_size(node) for node in state.available_resources_per_node().values()]
-    if any(map(slot.fit, free)):
+    if any(map(slot.fit, free)) or _has_reserved_room():
         return "waiting for a worker to start"
     wanted = f"waiting for {slot.cpu:g} CPUs and {slot.gpu:g} GPUs on one node"
     if not any(map(slot.fit, _alive())):
         return f"{wanted}: no such node is in the cluster now"
     most = max(free, key=lambda node: (node.gpu if slot.gpu else 0, node.cpu))
     return f"{wanted}: the cluster is busy, with at most {most.cpu:g} and {most.gpu:g} free"
+
+
+def _has_reserved_room() -> bool:
+    """Whether what looks taken is this search's own, for workers that are still starting."""
+    own = ray.get_runtime_context().get_job_id()
+    table = state.state._connect_and_get_accessor().get_placement_group_table()
+    groups = map(PlacementGroupTableData.FromString, table)
+    return any(g.creator_job_id.hex() == own and g.state == g.CREATED for g in groups)
