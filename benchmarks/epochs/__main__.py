@@ -23,9 +23,9 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from benchmarks.epochs.packing import CORES, Packing, prober
 from benchmarks.epochs.workloads import WORKLOADS
-
 from rung_trainables.data.images import load_images
 from rung_trainables.data.splits import split
 from rung_trainables.settings import ImageSettings

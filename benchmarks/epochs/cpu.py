@@ -16,10 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+
 from benchmarks.epochs.__main__ import describe_data, prepare
 from benchmarks.epochs.loops import Usual
 from benchmarks.epochs.workloads import WORKLOADS
-
 from rung_trainables.image import ImageTrainable
 
 ROUNDS = 5

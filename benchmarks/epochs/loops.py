@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from benchmarks.epochs.workloads import WORKLOADS, build_network
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset
+
+from benchmarks.epochs.workloads import WORKLOADS, build_network
 
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.2470, 0.2435, 0.2616)
 Batch = tuple[Tensor, Tensor]

@@ -18,6 +18,7 @@ from threading import Barrier
 from typing import Any, NamedTuple
 
 import torch
+
 from benchmarks.epochs.loops import LOOPS
 from benchmarks.epochs.workloads import WORKLOADS
 

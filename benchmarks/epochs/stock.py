@@ -16,12 +16,13 @@ from typing import Any
 
 import ray
 import torch
-from benchmarks.epochs.loops import LOOPS
-from benchmarks.epochs.workloads import GRACE, REDUCTION, WORKLOADS
 from ray import tune
 from ray.air.integrations.mlflow import MLflowLoggerCallback
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
+
+from benchmarks.epochs.loops import LOOPS
+from benchmarks.epochs.workloads import GRACE, REDUCTION, WORKLOADS
 
 
 def train(config: dict[str, Any]) -> None:

@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+
 from benchmarks.pausing.noted import CONSTANTS, EPOCHS, SPACE
 
 HERE = Path(__file__).parent.resolve()
