@@ -14,7 +14,7 @@ from rung.spec.model import Spec
 from rung.spec.space import Choice
 from rung.store.folder import SearchFolder
 from rung.store.ledger import Ledger
-from rung.store.record import Entry, Epoch, Header, Record
+from rung.store.record import Entry, Epoch, Header, Record, SearchState
 from rung.trial import State, Trial
 
 START = 1_800_000_000.0
@@ -55,7 +55,9 @@ def write(path: Path, spec: Spec, trials: Iterable[tuple[Entry, Epochs]], **head
         entries.append(entry)
     record.save(entries, epochs)
     record.close()
-    return Search(folder, as_of=clock if fields["state"] == "running" else None)
+    if fields["state"] == "running":
+        return Search(folder, clock, SearchState.RUNNING)
+    return Search(folder)
 
 
 def learning(

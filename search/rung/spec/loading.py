@@ -98,8 +98,6 @@ def parse_yaml(text: bytes, origin: str) -> Any:
             problem = f"{problem.partition(' with value')[0]}; keep one"
         elif "'\\t'" in problem:
             problem = "a tab is not allowed here; indent with spaces"
-        elif "\N{NO-BREAK SPACE}".encode() in text:
-            problem += "; the file has no-break spaces, so replace them with plain ones"
         raise InputError(f"{origin}:{line}: {problem}") from None
     except (YAMLError, ValueError, TypeError) as error:
         reason = str(error).splitlines()[0]
@@ -137,6 +135,8 @@ def _check_limits(text: bytes, origin: str) -> None:
         if open_nodes:
             open_nodes[-1][2].append(depth)
         where = f"{origin}:{event.start_mark.line + 1}"
+        if isinstance(event, events.ScalarEvent) and not event.style and "\xa0" in event.value:
+            raise InputError(f"{where}: replace its no-break spaces with plain ones, or quote them")
         if len(open_nodes) + depth > MAX_DEPTH:
             raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels")
         if values > MAX_VALUES:

@@ -1,6 +1,6 @@
 """Which parameters mattered, and where their good values lie."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rung.report import plots, wording
@@ -52,10 +52,10 @@ def _importance(weights: Importance) -> Chart:
     return Chart("Importance", figure, note, "third")
 
 
-def _marks(axis: Axis) -> dict[str, Any]:
+def _marks(axis: Axis, write: Callable[[str, int], str] = plots.label) -> dict[str, Any]:
     return {
         "tickvals": [place for place, _ in axis.marks],
-        "ticktext": [plots.label(text, 18) for _, text in axis.marks],
+        "ticktext": [write(text, 18) for _, text in axis.marks],
     }
 
 
@@ -73,6 +73,7 @@ def _slice(reading: Reading, axis: Axis) -> Chart:
 
 
 def _parallel(reading: Reading, axes: Sequence[Axis]) -> Chart:
+    """Unlike all of Plotly's other text, this chart's tick labels are not read as markup."""
     configs = reading.scored[::-1]
     low, high = plots.usual_span([config.score for config in configs])
     low, high = min(low, configs[-1].score), max(high, configs[-1].score)
@@ -82,7 +83,7 @@ def _parallel(reading: Reading, axes: Sequence[Axis]) -> Chart:
             "label": plots.label(axis.name, 20),
             "values": [round(axis.places[config.place], 4) for config in configs],
             "range": [UNUSED_PLACE if axis.marks[0][0] < 0 else 0, 1],
-            **_marks(axis),
+            **_marks(axis, wording.clipped),
         }
         for axis in axes[:MOST_COORDINATES]
     ]
