@@ -63,7 +63,7 @@ data:
   RAY_ENABLE_UV_RUN_RUNTIME_ENV: "0"
   RAY_process_group_cleanup_enabled: "true"
   MLFLOW_DISABLE_TELEMETRY: "true"
-  GLIBC_TUNABLES: glibc.malloc.hugetlb=1
+  GLIBC_TUNABLES: glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=134217728:glibc.malloc.trim_threshold=268435456
 ---
 # The store is SQLite on the volume, unless the Secret also holds MLFLOW_BACKEND_STORE_URI.
 apiVersion: apps/v1

@@ -14,7 +14,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from rung.service.node import RAY_SETTINGS
-from rung.worker import HUGE_PAGES
+from rung.worker import ALLOCATOR
 
 DOCKER = Path(__file__).parents[2] / "docker"
 SECRETS = {"RAY_AUTH_TOKEN": "one", "MLFLOW_TRACKING_PASSWORD": "two", "POSTGRES_PASSWORD": "three"}
@@ -111,5 +111,5 @@ def test_kubernetes_objects_and_pod_templates_fit_their_schemas(tmp_path):
 
 def test_kubernetes_nodes_get_the_settings_that_up_gives():
     assert [m["data"] for m in manifests() if m["kind"] == "ConfigMap"] == [
-        RAY_SETTINGS | HUGE_PAGES
+        RAY_SETTINGS | ALLOCATOR
     ]

@@ -17,7 +17,7 @@ from rung.service.processes import Roster
 from rung.service.supervisor import Plan, wind_down
 from rung.store.home import Home
 from rung.store.secrets import Redactor
-from rung.worker import HUGE_PAGES
+from rung.worker import ALLOCATOR
 
 RAY_SETTINGS = {
     "RAY_AUTH_MODE": "token",
@@ -53,7 +53,7 @@ def node_environment(home: Home) -> dict[str, str]:
     if env.get("RAY_AUTH_TOKEN_PATH"):
         env["RAY_AUTH_TOKEN_PATH"] = str(Path(env["RAY_AUTH_TOKEN_PATH"]).absolute())
     path = os.pathsep.join([str(_python_folder(home)), env.get("PATH", os.defpath)])
-    return {**HUGE_PAGES, **env, **RAY_SETTINGS, "RUNG_HOME": str(home.path), "PATH": path}
+    return {**ALLOCATOR, **env, **RAY_SETTINGS, "RUNG_HOME": str(home.path), "PATH": path}
 
 
 def _python_folder(home: Home) -> Path:

@@ -19,7 +19,7 @@ from rung.store.record import SearchState
 from rung.store.secrets import Redactor
 from rung.tracking.store import QUIET, tracking_uri
 from rung.views.progress import Progress
-from rung.worker import HUGE_PAGES
+from rung.worker import ALLOCATOR
 
 MIRROR_PATIENCE = "RUNG_MIRROR_PATIENCE"
 """Seconds to wait for a tracking server that is still down when the search ends."""
@@ -95,7 +95,7 @@ def _start(
     keep: tuple[int, ...] = (),
 ) -> "subprocess.Popen[bytes]":
     """In a session of its own, so that a terminal's Ctrl-C reaches only this process."""
-    env = {**HUGE_PAGES, **os.environ, **QUIET, **env, "MLFLOW_TRACKING_URI": tracking_uri(folder)}
+    env = {**ALLOCATOR, **os.environ, **QUIET, **env, "MLFLOW_TRACKING_URI": tracking_uri(folder)}
     for name in ("RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_ADDRESS", "MLFLOW_RUN_ID"):
         env.pop(name, None)
     paths = filter(None, env.pop("PYTHONPATH", "").split(os.pathsep))

@@ -6,7 +6,6 @@
 
 import copy
 import io
-import pickle
 import random
 from collections.abc import Mapping
 from typing import Any
@@ -59,15 +58,12 @@ class Snapshot:
         for name, part in self._parts.items():
             torch.save(part, buffer := io.BytesIO())
             files[name] = buffer.getvalue()
-        if verify:
-            try:
-                load_state(files)
-            except pickle.UnpicklingError:
-                find = torch.serialization.get_unsafe_globals_in_checkpoint
-                raise RungError(
-                    f"the state holds {', '.join(find(io.BytesIO(files[STATE])))}, so it would not "
-                    "load with weights_only=True; use only tensors, numbers, text, lists and dicts"
-                ) from None
+        find_unsafe = torch.serialization.get_unsafe_globals_in_checkpoint
+        if verify and (unsafe := find_unsafe(io.BytesIO(files[STATE]))):
+            raise RungError(
+                f"the state holds {', '.join(unsafe)}, so it would not load with "
+                "weights_only=True; use only tensors, numbers, text, lists and dicts"
+            )
         return files
 
 
