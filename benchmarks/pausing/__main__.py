@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -34,7 +33,7 @@ def search(tool: str, seed: int, seconds: int) -> np.ndarray:
         words = (
             [HERE / "stock.py", str(seed)] if tool == "stock" else ["-m", "rung", "run", "s.yaml"]
         )
-        env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "TUNE_DISABLE_SIGINT_HANDLER": "1"}
+        env = os.environ | {"RAY_USAGE_STATS_ENABLED": "0"}
         with (folder / "output").open("w") as out:
             process = subprocess.Popen(
                 [sys.executable, *words], cwd=name, env=env, stdout=out, stderr=out
@@ -44,7 +43,7 @@ def search(tool: str, seed: int, seconds: int) -> np.ndarray:
                 sys.exit((folder / "output").read_text())
             time.sleep(0.1)
         time.sleep(seconds)
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         process.wait()
         rows = np.loadtxt(notes)
     rows[:, 0] -= rows[0, 0]
