@@ -31,7 +31,7 @@ def test_steps_match_a_plain_torch_loop(name, reference, options):
     plain = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(), nn.Linear(16, 3))
     plain.unused = nn.Parameter(torch.ones(2))
     ours = copy.deepcopy(plain).to(memory_format=torch.channels_last)
-    step = TrainStep(ours, settings(optimizer=name, **options), torch.device("cpu"))
+    step = TrainStep(ours, settings(optimizer=name, **options), torch.zeros(1))
     optimizer = reference(plain.parameters(), lr=1, **options)
     for lr in (0.1, 0.05, 0.02):
         inputs, labels = torch.randn(8, 3, 4, 4), torch.randint(3, (8,))

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 AUGMENT = {"crop": 1, "flip": True, "rotate": 10, "color_jitter": 0.1, "cutout": 2}
+LARGE_BATCHES = {"image_size": 16, "batch_size": 256}
 both_kinds = pytest.mark.parametrize("kind", ["image", "text"])
 
 
@@ -50,6 +51,7 @@ def test_digits_are_learnt_in_a_few_epochs(build):
         ("image", {"augment": AUGMENT, "batch_norm": True, "schedule": "one_cycle"}),
         ("image", {"optimizer": "sgd", "schedule": "plateau", "decay_every": 1, "lr": 0.9}),
         ("image", {"recipe": "fast", "batch_size": 200, "test_views": 2}),
+        ("image", LARGE_BATCHES),
         ("text", {"optimizer": "adamw", "weight_decay": 0.1, "clip_norm": 0.1}),
     ],
 )
@@ -132,6 +134,26 @@ def test_continuing_refuses_another_architecture(build, kind):
 def test_continuing_on_another_validation_split_warns(build, caplog):
     build("image", split_seed=1).continue_from(build("image").state_dict())
     assert "did not hold out" in caplog.text
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_bf16"), reason="no bfloat16")
+def test_large_batches_train_in_bfloat16_unless_the_model_cannot(build, own_model, caplog):
+    mixed, full = (build("image", **LARGE_BATCHES, mixed_precision=on) for on in (True, False))
+    assert [t.train_step.mixed for t in (mixed, full, build("image"))] == [True, False, False]
+    assert mixed.step()["val_loss"] == pytest.approx(full.step()["val_loss"], rel=0.02)
+
+    source = """
+class Net(nn.LazyLinear):
+    def __init__(self, num_classes):
+        super().__init__(num_classes)
+    def forward(self, x):
+        logits = torch.zeros(len(x), self.out_features)
+        logits[torch.arange(len(x))] = super().forward(x.flatten(1))
+        return logits
+"""
+    first, second = epochs(build("image", **LARGE_BATCHES, model=own_model(source)), 2)
+    assert second["val_loss"] < first["val_loss"]
+    assert "Training in float32" in caplog.text
 
 
 def test_batch_size_one_and_divergence_are_reported_not_raised(build):

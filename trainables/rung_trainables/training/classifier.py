@@ -41,8 +41,9 @@ class Classifier:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.model = model.to(self.device)
         self.feed = Feed(dataset, self.device, settings.stream)
-        self.train_step = TrainStep(self.model, settings, self.device)
         self.batch_size = min(settings.batch_size, len(splits.train))
+        _, batch, _ = next(self.feed.chunks(splits.train, self.batch_size))
+        self.train_step = TrainStep(self.model, settings, batch)
         self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
         self.run_step: Step | None = None  # chosen on the first batch
 
