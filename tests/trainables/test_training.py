@@ -143,9 +143,9 @@ def test_large_batches_train_in_bfloat16_unless_the_model_cannot(build, own_mode
     assert mixed.step()["val_loss"] == pytest.approx(full.step()["val_loss"], rel=0.02)
 
     source = """
-class Net(nn.LazyLinear):
-    def __init__(self, num_classes):
-        super().__init__(num_classes)
+class Net(nn.Linear):
+    def __init__(self):
+        super().__init__(256, 10)
     def forward(self, x):
         logits = torch.zeros(len(x), self.out_features)
         logits[torch.arange(len(x))] = super().forward(x.flatten(1))
