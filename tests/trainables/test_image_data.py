@@ -88,15 +88,17 @@ def test_split_folders_without_classes_are_not_taken_for_classes(tmp_path):
 
 
 @pytest.mark.parametrize("per_process", [1, 500], ids=["forked", "in process"])
-def test_a_broken_image_is_named_and_can_be_removed(tmp_path, monkeypatch, pixels, per_process):
+def test_broken_images_are_named_and_can_be_removed(tmp_path, monkeypatch, pixels, per_process):
     monkeypatch.setattr(decode, "_IMAGES_PER_PROCESS", per_process)
     for number, image in enumerate(pixels):
         save(tmp_path / f"{number // 6}/{number:02}.png", Image.fromarray(image))
     broken = tmp_path / "1/cut.png"
     broken.write_bytes((tmp_path / "0/00.png").read_bytes()[:80])
-    with pytest.raises(ValueError, match=r"1/cut.png is not a readable image"):
-        load(tmp_path, image_size=[5, 7])
+    (tmp_path / "0/page.jpg").write_text("<html>")
+    with pytest.raises(ValueError, match=r"0/page.jpg is not a .*\n.*1/cut.png is not a readable"):
+        load(tmp_path)
     broken.unlink()
+    (tmp_path / "0/page.jpg").unlink()
     assert np.array_equal(load(tmp_path, image_size=[5, 7]).inputs, pixels)
 
 

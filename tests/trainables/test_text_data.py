@@ -74,7 +74,7 @@ def test_named_columns_and_labels_as_words(tmp_path):
         ("t.csv", CLEAN * 5 + "Total,10\n", "only the row 'Total' has the label '10'"),
         ("t.jsonl", '{"text": "a", "label": 1}\n[]', "line 2 .* not a JSON object"),
         ("t.jsonl", '{"text": "a", "label": ["x", "y"]}', "line 1 .* single value"),
-        ("missing.csv", None, "there is none at"),
+        ("missing.csv", None, "there is nothing at"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, name, content, message):

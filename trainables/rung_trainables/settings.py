@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
+
+from rung_trainables.errors import InputError, did_you_mean
 
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 _OWN_MODEL = re.compile(r"[^:]+:[A-Za-z_]\w*")
@@ -68,6 +70,7 @@ class Settings(_Section):
     """What every built-in trainable takes."""
 
     MODELS: ClassVar[tuple[str, ...]]
+    DATA_SETS: ClassVar[tuple[str, ...]] = ()
 
     epochs: Count = 1
     seed: Natural = 0
@@ -113,14 +116,26 @@ class Settings(_Section):
         """`lr`, or the usual one for the optimiser."""
         return self.lr or _DEFAULT_LR[self.optimizer]
 
+    def data_path(self, folder: Path = Path()) -> Path | None:
+        """Where `data` lies. None for one of `DATA_SETS`, unless there is a path of that name."""
+        path = (folder / Path(self.data).expanduser()).resolve()
+        if path.exists():
+            return path
+        if self.data in self.DATA_SETS:
+            return None
+        beside = [other.name for other in path.parent.glob("*")]
+        remedy = did_you_mean(path.name, [*beside, *self.DATA_SETS])
+        remedy = remedy or "Paths start at the spec's folder."
+        raise InputError(f"data: there is nothing at {path}. {remedy}")
+
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:
-        """Raises ValueError with one line for each wrong parameter."""
+        """Raises InputError with one line for each wrong parameter."""
         try:
             return cls.model_validate(dict(config))
         except ValidationError as error:
             lines = dict.fromkeys(cls._explain(problem) for problem in error.errors())
-            raise ValueError("\n".join(lines)) from None
+            raise InputError("\n".join(lines)) from None
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
@@ -162,6 +177,7 @@ class ImageSettings(Settings):
     """Parameters of the `image` trainable."""
 
     MODELS = ("cnn", "linear", "fast", *RESNETS)
+    DATA_SETS = ("digits", "cifar10", "cifar100", "mnist", "fashion-mnist")
 
     recipe: Literal["plain", "fast"] = "plain"
     image_column: str | None = None
@@ -247,18 +263,14 @@ class TextSettings(Settings):
         return self
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest known word, or "" if none is close."""
-    names = {name.lower(): name for name in known}
-    spelt_out = word.lower().replace("learning_rate", "lr")
-    nested = [name for name in names if name.endswith(f".{spelt_out}")]
-    close = nested or get_close_matches(spelt_out, names, n=1)
-    return f"Did you mean {names[close[0]]!r}?" if close else ""
+def check(kind: str, config: Mapping[str, Any], folder: Path | None = None) -> None:
+    """Raises InputError unless `config` suits the "image" or "text" trainable.
 
-
-def check(kind: str, config: Mapping[str, Any]) -> None:
-    """Raises ValueError unless `config` suits the "image" or "text" trainable."""
+    With a `folder` for paths to start at, the data must be there too.
+    """
     kinds: dict[str, type[Settings]] = {"image": ImageSettings, "text": TextSettings}
     if kind not in kinds:
-        raise ValueError(f"trainable: {kind!r} is not built in. Use image or text.")
-    kinds[kind].parse(config)
+        raise InputError(f"trainable: {kind!r} is not built in. Use image or text.")
+    settings = kinds[kind].parse(config)
+    if folder:
+        settings.data_path(folder)

@@ -43,7 +43,7 @@ class _Active:
 class Dispatcher:
     def __init__(self, folder: SearchFolder, record: Record, spec: Spec, redact: Redactor) -> None:
         self._folder, self._record, self._spec, self._redact = folder, record, spec, redact
-        self._recorder, self._breaker = Recorder(folder, record, spec), Breaker()
+        self._recorder, self._breaker = Recorder(folder, record, spec), Breaker(spec)
         self.cards = Cards()
         self.turn = threading.Condition()
         """Held by whoever uses the record or this object's state; notified on any change."""

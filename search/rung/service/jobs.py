@@ -20,6 +20,7 @@ from rung.errors import InputError, RungError, SearchFailed, SearchStopped
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.service.jobs_api import ClusterTrouble, Job, JobsApi
+from rung.service.network import cluster_address
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
 from rung.store.program import Program, keep_code
@@ -57,7 +58,7 @@ class Jobs:
     @classmethod
     def at(cls, address: str | None) -> Self | None:
         """The Jobs API that `address` or RAY_ADDRESS names; None if they name none."""
-        address = address or os.environ.get("RAY_ADDRESS") or ""
+        address = cluster_address(address) or ""
         return cls(address) if address.startswith(("http://", "https://")) else None
 
     def start(

@@ -2,11 +2,18 @@
 
 import errno
 import ipaddress
+import os
 import socket
 
 from rung.errors import InputError
 
 LOOPBACK = "127.0.0.1"
+
+
+def cluster_address(given: str | None) -> str | None:
+    """The cluster that `--address` or RAY_ADDRESS names; None for a private Ray."""
+    address = given or os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
 
 
 def resolve(host: str, option: str) -> str:

@@ -1,6 +1,5 @@
 """`check`: all that can be known about a search without starting it."""
 
-import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from rung.errors import InputError
 from rung.params import Params, merged
 from rung.planning.rungs import expected_epochs, rung_epochs
 from rung.results.types import Plan
+from rung.service.network import cluster_address
 from rung.spec.model import BUILT_IN, Spec
 from rung.spec.space import Choice, Parameter
 from rung.store.program import Program, find_program
@@ -19,7 +19,7 @@ _CHOICES_CHECKED = 20
 def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
     """Validates a spec and says what it will cost. Raises InputError if it is wrong."""
     request = read_request(spec, overrides)
-    vetted_program(request)
+    vetted_program(request, cluster_address(None))
     valid = request.spec
     return Plan(
         name=valid.name,
@@ -34,21 +34,31 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
     )
 
 
-def vetted_program(request: Request) -> Program:
-    """The spec's code and data, once all that can be checked here has been."""
-    spec = request.spec
+def vetted_program(request: Request, cluster: str | None) -> Program:
+    """The spec's code and data, once all that can be checked here has been.
+
+    Data need not be here if the search goes to a `cluster`, whose nodes may have it.
+    """
+    spec, folder = request.spec, None if cluster else request.folder
     for alternatives in _samples(spec) if spec.trainable in BUILT_IN else ():
-        check_configs(spec.trainable, [spec.config(p) for p in alternatives], request.file)
+        check_configs(spec.trainable, list(map(spec.config, alternatives)), request.file, folder)
     return find_program(spec, request.folder, is_pickled=request.pickled is not None)
 
 
-def check_configs(trainable: str | None, configs: list[Params], file: Path | None = None) -> None:
+def check_configs(
+    trainable: str | None,
+    configs: list[Params],
+    file: Path | None = None,
+    folder: Path | None = None,
+) -> None:
     """Refuses if a built-in trainable accepts none of the configs."""
     if trainable not in BUILT_IN:
         return
+    from rung_trainables import settings
+
     for config in configs:
         try:
-            importlib.import_module("rung_trainables.settings").check(trainable, config)
+            settings.check(trainable, config, folder)
             return
         except ValueError as error:
             fault = error

@@ -12,6 +12,7 @@ import psutil
 
 from rung.errors import InputError, SearchFailed, SearchStopped
 from rung.results.search import Search
+from rung.service.network import cluster_address
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
@@ -48,8 +49,7 @@ _MIRROR = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "OMP_NUM_THREADS": "1"}
 
 def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> Search:
     """The caller holds the search's lock. Ctrl-C stops the search in good order, and is raised."""
-    address = address or os.environ.get("RAY_ADDRESS")
-    address = None if address == "local" else address
+    address = cluster_address(address)
     if address and address.startswith("ray://"):
         raise InputError(f"{address} is a Ray Client address; use http://HOST:8265 or HOST:6379")
     search = Search(folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 from rung.errors import InputError
 from rung.results.search import Search
 from rung.service.jobs import MAX_UPLOAD_BYTES, Jobs, remember_code
+from rung.service.network import cluster_address
 from rung.store.files import size_of
 from rung.store.folder import SearchFolder
 from rung.store.home import Home, new_id
@@ -42,7 +43,8 @@ def run(
         jobs.wait(search_id, progress, lambda: stop(search_id, address=address))
         return open_search(search_id, address=address)
     request, home = read_request(spec, overrides), Home.current()
-    program, search_id = vetted_program(request), new_id(request.spec.name)
+    program = vetted_program(request, cluster_address(address))
+    search_id = new_id(request.spec.name)
     env, priors = resolve_env(request.spec.env), _priors(request, address)
     with home.creating(search_id) as draft:
         keep_program(program, draft.code(0), request.pickled)
@@ -55,7 +57,8 @@ def run(
 def submit(spec: SpecSource, overrides: Overrides = None, *, address: str | None = None) -> str:
     """Hands a search, with its code and data, to a cluster's Jobs API, and returns its id."""
     request = read_request(spec, overrides)
-    program, search_id = vetted_program(request), new_id(request.spec.name)
+    program = vetted_program(request, cluster_address(address))
+    search_id = new_id(request.spec.name)
     env, priors = resolve_env(request.spec.env), _priors(request, address)
     if (jobs := Jobs.at(address)) is None:
         raise InputError(

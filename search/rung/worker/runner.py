@@ -22,6 +22,7 @@ from rung.worker.reporter import LegOver, Reporter
 from rung.worker.script import ScriptKilled, train_script
 from rung.worker.site import Site
 from rung.worker.user_mlflow import RunBinder
+from rung_trainables.errors import InputError
 
 CUDA_CONTEXT_BYTES = 1e9
 
@@ -166,7 +167,7 @@ def _sparing_the_collector() -> Iterator[None]:
 
 def _describe(error: BaseException) -> str:
     """The user's traceback without Rung's frames, also printed to the trial's log."""
-    if isinstance(error, RungError):
+    if isinstance(error, RungError | InputError):
         text = str(error)
     elif isinstance(error, SystemExit):
         text = f"the trial called sys.exit({error.code!r})"

@@ -15,6 +15,7 @@ from PIL import Image
 from rung_trainables.data.cache import cache_home
 from rung_trainables.data.dataset import Dataset, Part, number_labels, part_named
 from rung_trainables.data.decode import Pixels, Size, resize
+from rung_trainables.errors import InputError
 
 _TORCHVISION = {
     "cifar10": "CIFAR10",
@@ -22,7 +23,6 @@ _TORCHVISION = {
     "mnist": "MNIST",
     "fashion-mnist": "FashionMNIST",
 }
-NAMED = ("digits", *_TORCHVISION)
 _IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
 
@@ -30,7 +30,7 @@ Arrays = Mapping[Part, tuple[NDArray[Any], NDArray[Any]]]  # images and labels
 
 
 def read_named(name: str, size: Size | None) -> Dataset:
-    """One of `NAMED`. The libraries are slow to import, and a warm cache needs neither."""
+    """A named data set. The libraries are slow to import, and a warm cache needs neither."""
     if name == "digits":
         from sklearn.datasets import load_digits
 
@@ -46,7 +46,7 @@ def read_named(name: str, size: Size | None) -> Dataset:
             for train in (True, False)
         )
     except (OSError, RuntimeError) as error:
-        raise ValueError(
+        raise InputError(
             f"data: {name!r} could not be downloaded to {downloads} ({error}). "
             "Without a network, give the path of a local copy."
         ) from None
@@ -61,7 +61,7 @@ def read_named(name: str, size: Size | None) -> Dataset:
 def read_npz(file: Path, size: Size | None) -> Dataset:
     """Arrays named like `x` and `y`, `x_train` and `y_train`, or `val_images` and `val_labels`."""
     if not zipfile.is_zipfile(file):
-        raise ValueError(
+        raise InputError(
             f"data: {file} should be a .npz file, a Parquet file or a folder. "
             "Save arrays with numpy.savez(path, x=images, y=labels)."
         )
@@ -77,12 +77,12 @@ def read_npz(file: Path, size: Size | None) -> Dataset:
                 elif words & _IMAGE_WORDS and archive[key].ndim > 1:
                     images[part] = archive[key]
             except ValueError:
-                raise ValueError(
+                raise InputError(
                     f"data: {key!r} in {file} holds Python objects, which are unsafe to load. "
                     "Save it as an array of numbers or strings."
                 ) from None
     if Part.TRAIN not in images.keys() & labels.keys():
-        raise ValueError(
+        raise InputError(
             f"data: {file} has the arrays {keys[:20]}, but needs training images and labels. "
             "Name them x and y, or x_train, y_train, x_test and y_test."
         )
@@ -98,18 +98,18 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
         if labels.ndim == 2:
             labels = labels[:, 0] if labels.shape[1] == 1 else _from_one_hot(source, labels)
         if labels.shape != images.shape[:1] or images.ndim not in (3, 4):
-            raise ValueError(
+            raise InputError(
                 f"data: {source} has images of shape {images.shape} and labels of shape "
                 f"{labels.shape}. Save [N, H, W] or [N, H, W, C] images, and N labels."
             )
         if labels.dtype.kind == "f" and np.isnan(labels).any():
-            raise ValueError(f"data: {source} has images without a label (NaN). Remove them.")
+            raise InputError(f"data: {source} has images without a label (NaN). Remove them.")
         stacks.append(_channels_last(images))
         values += labels.astype(str).tolist()
         parts += [part] * len(labels)
     if len({stack.shape[1:] for stack in stacks}) > 1:
         shapes = [stack.shape[1:] for stack in stacks]
-        raise ValueError(f"data: the splits of {source} have image shapes {shapes}. Use one.")
+        raise InputError(f"data: the splits of {source} have image shapes {shapes}. Use one.")
 
     inputs = _to_bytes(source, np.concatenate(stacks))
     if size and size != inputs.shape[1:3]:
@@ -122,7 +122,7 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
 
 def _from_one_hot(source: object, labels: NDArray[Any]) -> NDArray[Any]:
     if ((labels != 0).sum(1) != 1).any():
-        raise ValueError(
+        raise InputError(
             f"data: {source} has labels of shape {labels.shape} that are not one-hot. "
             "Give each image exactly one class."
         )
@@ -141,7 +141,7 @@ def _to_bytes(source: object, images: NDArray[Any]) -> Pixels:
         return images
     low, high = images.min(), images.max()
     if not 0 <= low <= high <= 255:
-        raise ValueError(
+        raise InputError(
             f"data: {source} has pixel values from {low} to {high}, but they should lie in "
             "0 to 1 or 0 to 255. Save the images as they were before normalising."
         )

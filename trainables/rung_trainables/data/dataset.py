@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rung_trainables.errors import InputError
+
 Indices = NDArray[np.int64]
 
 LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
@@ -81,7 +83,7 @@ def find_column(columns: Sequence[str], field: str, wanted: Sequence[str], sourc
     """Like `match_column`, but raises an error that names the parameter `field`."""
     column = match_column(columns, wanted)
     if column is None:
-        raise ValueError(
+        raise InputError(
             f"{field}: {source} has no column {' or '.join(map(repr, wanted))}. "
             f"Set {field} to one of: {', '.join(repr(name[:60]) for name in columns[:50])}."
         )

@@ -6,6 +6,7 @@ import io
 import multiprocessing
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+
+from rung_trainables.errors import InputError
 
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # height, width
@@ -25,6 +28,7 @@ SIZE_SAMPLE = 64  # training images that `usual_size` should be shown
 _LONGEST_SIDE = 224
 _IMAGES_PER_PROCESS = 500
 _MAX_PROCESSES = 16
+_FAULTS_SHOWN = 20
 
 
 class Encoded(NamedTuple):
@@ -36,7 +40,11 @@ class Encoded(NamedTuple):
 
 def usual_size(sample: Sequence[Encoded]) -> Size:
     """The median height and width, scaled down if they are those of a full-size photograph."""
-    width, height = np.median([_open(image).size for image in sample], axis=0)
+    sizes = []
+    for image in sample:
+        with suppress(InputError):  # `decode` names it, with all the others
+            sizes.append(_open(image).size)
+    width, height = np.median(sizes or [(1, 1)], axis=0)
     scale = min(1, _LONGEST_SIDE / max(height, width))
     return max(1, round(height * scale)), max(1, round(width * scale))
 
@@ -44,10 +52,13 @@ def usual_size(sample: Sequence[Encoded]) -> Size:
 def decode(rounds: Iterable[Sequence[Encoded]], count: int, size: Size, scratch: Path) -> Pixels:
     """All the images, mapped to a file in `scratch`. One channel if all are grey, else three."""
     colour = _allocate(scratch / "colour.npy", (count, *size, 3))
-    start = 0
+    start, faults = 0, []
     for images in rounds:
-        _decode_in_parallel(images, colour[start : start + len(images)])
+        faults += _decode_in_parallel(images, colour[start : start + len(images)])
         start += len(images)
+    if faults:
+        more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if len(faults) > _FAULTS_SHOWN else []
+        raise InputError("\n".join([*faults[:_FAULTS_SHOWN], *more]))
     if any((image != image[..., :1]).any() for image in colour):
         return colour
     grey = _allocate(scratch / "grey.npy", (count, *size, 1))
@@ -70,38 +81,32 @@ def _allocate(path: Path, shape: tuple[int, ...]) -> Pixels:
     return array
 
 
-def _decode_in_parallel(images: Sequence[Encoded], out: Pixels) -> None:
-    """Forks, as a DataLoader does: small images spend their time in Python, which threads share.
+def _decode_in_parallel(images: Sequence[Encoded], out: Pixels) -> list[str]:
+    """Fills `out`, and returns what is wrong with each image that it could not decode.
 
+    Forks, as a DataLoader does: small images spend their time in Python, which threads share.
     Each child ends with its share of the work, so none lingers if the trial is killed.
     """
-    count = min(os.cpu_count() or 1, _MAX_PROCESSES, len(images) // _IMAGES_PER_PROCESS)
-    if count < 2:
-        _decode_into(images, out)
-        return
-    shares = [(images[first::count], out[first::count]) for first in range(count)]
     context = multiprocessing.get_context("fork")
-    children = [context.Process(target=_decode_in_child, args=share) for share in shares]
+    is_done = context.RawArray("b", len(images))
+
+    def decode_rows(rows: Iterable[int]) -> list[str]:
+        faults = []
+        for row in rows:
+            try:
+                out[row], is_done[row] = resize(_open(images[row]), out.shape[1:3]), True
+            except InputError as error:
+                faults.append(str(error))
+        return faults
+
+    count = min(os.cpu_count() or 1, _MAX_PROCESSES, len(images) // _IMAGES_PER_PROCESS)
+    shares = [range(first, len(images), count) for first in range(count)] if count > 1 else []
+    children = [context.Process(target=decode_rows, args=[rows]) for rows in shares]
     for child in children:
         child.start()
     for child in children:
         child.join()
-    for child, share in zip(children, shares, strict=True):
-        if child.exitcode:
-            _decode_into(*share)  # meets the child's error again, here where it can be raised
-
-
-def _decode_in_child(images: Sequence[Encoded], out: Pixels) -> None:
-    try:
-        _decode_into(images, out)
-    except ValueError:
-        raise SystemExit(1) from None
-
-
-def _decode_into(images: Sequence[Encoded], out: Pixels) -> None:
-    size = out.shape[1], out.shape[2]
-    for row, image in enumerate(images):
-        out[row] = resize(_open(image), size)
+    return decode_rows(row for row in range(len(images)) if not is_done[row])
 
 
 def _open(encoded: Encoded) -> Image.Image:
@@ -114,7 +119,7 @@ def _open(encoded: Encoded) -> Image.Image:
             ImageOps.exif_transpose(image, in_place=True)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
-        raise ValueError(
+        raise InputError(
             f"data: {name} is not a readable image ({cause}). Repair or remove it."
         ) from None
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip

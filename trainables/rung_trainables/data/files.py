@@ -31,7 +31,8 @@ def parts_of(root: Path, files: Sequence[Path]) -> dict[Path, Part]:
 def fingerprint(files: Sequence[Path]) -> str:
     """Changes when a file is added, removed, renamed or written."""
     stats = ((file, file.stat()) for file in files)
-    return digest([(str(file), stat.st_size, stat.st_mtime_ns) for file, stat in stats])
+    # Unpacking an archive sets the time of modification, but nothing can set the time of change.
+    return digest([(str(file), stat.st_size, stat.st_ctime_ns) for file, stat in stats])
 
 
 def digest(value: object) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from rung_trainables.data.dataset import Dataset, Part, is_part_name, number_labels, part_named
 from rung_trainables.data.decode import SIZE_SAMPLE, Encoded, Size, decode, usual_size
+from rung_trainables.errors import InputError
 
 
 def read_folders(root: Path, files: Sequence[Path], size: Size | None, scratch: Path) -> Dataset:
@@ -29,7 +30,7 @@ def read_folders(root: Path, files: Sequence[Path], size: Size | None, scratch: 
 
     labels, classes = number_labels(names)
     if len(classes) < 2 or all(map(is_part_name, classes)):
-        raise ValueError(
+        raise InputError(
             f"data: {root} should hold Parquet files or a folder of images for each class, but its "
             f"folders of images are {list(classes)}. Lay it out as cat/1.jpg or train/cat/1.jpg."
         )

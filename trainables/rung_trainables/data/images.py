@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rung_trainables.data.arrays import NAMED, read_named, read_npz
+from rung_trainables.data.arrays import read_named, read_npz
 from rung_trainables.data.cache import cached
 from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.decode import IMAGE_ENDINGS
 from rung_trainables.data.files import fingerprint, list_files
 from rung_trainables.data.folders import read_folders
-from rung_trainables.settings import ImageSettings, did_you_mean
+from rung_trainables.settings import ImageSettings
 
 
 def load_images(settings: ImageSettings) -> Dataset:
-    """[N, H, W, C] uint8 images. A path that exists comes before a data set of the same name."""
+    """[N, H, W, C] uint8 images."""
     sides = settings.image_size
     size = (sides[0], sides[-1]) if sides else None
-    root = Path(settings.data).expanduser().resolve()
-    if not root.exists():
-        if settings.data not in NAMED:
-            raise ValueError(
-                f"data: {settings.data!r} is neither a path (looked for {root}) nor one of "
-                f"{', '.join(NAMED)}. "
-                + (did_you_mean(settings.data, NAMED) or "Paths start at the spec's folder.")
-            )
+    if (root := settings.data_path()) is None:
         return cached((settings.data, size), "named", lambda _: read_named(settings.data, size))
 
     files = list_files(root, {".parquet", *IMAGE_ENDINGS})

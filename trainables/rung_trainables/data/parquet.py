@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from rung_trainables.data.dataset import LABEL_COLUMNS, Dataset, Part, find_column, number_labels
 from rung_trainables.data.decode import SIZE_SAMPLE, Encoded, Size, decode, usual_size
 from rung_trainables.data.files import parts_of
+from rung_trainables.errors import InputError
 
 _IMAGE_COLUMNS = ("image", "img")
 _ROUND_BYTES = 2**29  # of encoded images held in memory at once
@@ -44,12 +45,12 @@ def read_parquet(
         if part is Part.TEST and len(unlabelled) == len(column):
             continue
         if unlabelled:
-            raise ValueError(f"data: row {unlabelled[0]} of {file} has no label. Add or remove it.")
+            raise InputError(f"data: row {unlabelled[0]} of {file} has no label. Add or remove it.")
         sources.append((file, part, find_column(found, "image_column", image_names, file)))
         values += column
         parts += [part] * len(column)
     if Part.TRAIN not in parts:
-        raise ValueError(f"data: {root} has no training rows. Add a file named train.parquet.")
+        raise InputError(f"data: {root} has no training rows. Add a file named train.parquet.")
 
     def images() -> Iterator[Encoded]:
         for file, _, name in sources:
@@ -66,7 +67,7 @@ def open_parquet(file: Path) -> pq.ParquetFile:
     try:
         return pq.ParquetFile(file)
     except pa.ArrowInvalid as error:
-        raise ValueError(f"data: {file} is not readable Parquet ({error}) Replace it.") from None
+        raise InputError(f"data: {file} is not readable Parquet ({error}) Replace it.") from None
 
 
 def read_labels(table: pq.ParquetFile, column: str) -> tuple[list[Any], list[str]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rung_trainables.data.dataset import Indices, Part
+from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
 
 # Not `split_seed`: a search over that parameter must not train on another trial's test rows.
@@ -30,9 +31,9 @@ class Splits:
     def held_out(self, name: str) -> Indices:
         """The rows of "val" or "test"."""
         if name not in ("val", "test"):
-            raise ValueError(f"split: {name!r} should be 'val' or 'test'.")
+            raise InputError(f"split: {name!r} should be 'val' or 'test'.")
         if name == "val" and not len(self.val):
-            raise ValueError("split: 'val' was trained on, because all_data is set. Use 'test'.")
+            raise InputError("split: 'val' was trained on, because all_data is set. Use 'test'.")
         return self.val if name == "val" else self.test
 
 
@@ -63,7 +64,7 @@ def split(
         val = hold_out(rest, settings.val_fraction, settings.split_seed)
     train = without(rest, val)
     if min(len(train), len(val), len(test)) == 0 or len(np.unique(labels[rest])) < 2:
-        raise ValueError(
+        raise InputError(
             f"data: {settings.data!r} leaves {len(train)} training, {len(val)} validation and "
             f"{len(test)} test rows, with {len(np.unique(labels[rest]))} classes to train on. "
             "It needs rows in each split and two classes: add data, or lower val_fraction."

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rung_trainables.data.dataset import LABEL_COLUMNS, find_column, match_column
+from rung_trainables.errors import InputError
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _TEXT_COLUMNS = ("text", "sentence", "content", "review", "message")
@@ -20,7 +21,7 @@ _HEADER_WITHIN = 20  # rows; titles and notes may come first
 Row = tuple[str, Any, Any]  # where it is, its text and its label
 
 
-class UnlabelledError(ValueError):
+class UnlabelledError(InputError):
     """A table has no labels at all, as the test splits of competitions do."""
 
 
@@ -40,7 +41,7 @@ class Columns(NamedTuple):
         text = find_column(header, "text_column", self.text, file)
         try:
             return text, find_column(header, "label_column", self.label, file)
-        except ValueError as error:
+        except InputError as error:
             raise UnlabelledError(error) from None
 
 
@@ -51,7 +52,7 @@ def read_table(file: Path, columns: Columns) -> list[tuple[str, str]]:
     rows = []
     for place, text, label in read(file, columns):
         if isinstance(text, list | dict) or isinstance(label, list | dict):
-            raise ValueError(
+            raise InputError(
                 f"data: {place} of {file} has a list or mapping as its text or label, which should "
                 "each be a single value. Name other columns, or flatten these."
             )
@@ -59,7 +60,7 @@ def read_table(file: Path, columns: Columns) -> list[tuple[str, str]]:
             rows.append((place, _cell(text), _cell(label)))
     unlabelled = [place for place, _, label in rows if not label]
     if unlabelled:
-        raise (UnlabelledError if len(unlabelled) == len(rows) else ValueError)(
+        raise (UnlabelledError if len(unlabelled) == len(rows) else InputError)(
             f"data: {unlabelled[0]} of {file} has a text but no label ({len(unlabelled)} in all). "
             "Give it one, or remove it."
         )
@@ -75,7 +76,7 @@ def _read_text(file: Path) -> str:
         return file.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
+        raise InputError(
             f"data: line {line} of {file} is not UTF-8 text. Save the file as CSV UTF-8."
         ) from None
 
@@ -100,7 +101,7 @@ def _csv_rows(file: Path, columns: Columns) -> Iterator[Row]:
                 yield f"line {line}", cells[text], cells[label]
             line = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"data: line {line} of {file} is not valid CSV: {error}. Put texts that hold "
             f'{delimiter!r} or quotes in "quotes", and double the quotes inside them.'
         ) from None
@@ -130,7 +131,7 @@ def _json_rows(file: Path, columns: Columns) -> Iterator[Row]:
             except json.JSONDecodeError:
                 record = None
             if not isinstance(record, dict):
-                raise ValueError(
+                raise InputError(
                     f"data: line {line} of {file} is not a JSON object. Write one on each line."
                 )
             records[f"line {line}"] = record

@@ -11,7 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rung_trainables.settings import Settings, did_you_mean
+from rung_trainables.errors import InputError, did_you_mean
+from rung_trainables.settings import Settings
 
 
 def build_own(settings: Settings, facts: Mapping[str, Any]) -> nn.Module:
@@ -26,13 +27,13 @@ def build_own(settings: Settings, facts: Mapping[str, Any]) -> nn.Module:
     try:
         signature.bind(**arguments)
     except TypeError as error:
-        raise ValueError(
+        raise InputError(
             f"model_args: {settings.model_args} does not suit {settings.model}: {error}. "
             f"It takes: {', '.join(signature.parameters) or 'nothing'}."
         ) from None
     model = build(**arguments)
     if not isinstance(model, nn.Module):
-        raise ValueError(
+        raise InputError(
             f"model: {settings.model!r} gave a {type(model).__name__}, not a torch.nn.Module. "
             "Name a module's class, or a function that returns a module."
         )
@@ -45,7 +46,7 @@ def check_output(model: nn.Module, inputs: Tensor, classes: int, settings: Setti
     output = model.eval()(inputs)
     found = list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
     if found != [len(inputs), classes]:
-        raise ValueError(
+        raise InputError(
             f"model: {settings.model!r} returns {found} for {len(inputs)} inputs, but should "
             f"return one logit for each of {classes} classes. Give it a num_classes argument."
         )
@@ -56,7 +57,7 @@ def _find(reference: str) -> Any:
     if source.endswith(".py"):
         path = PurePath(source)
         if path.is_absolute() or ".." in path.parts:
-            raise ValueError(
+            raise InputError(
                 f"model: {reference!r} should be a relative path inside the spec's folder, whose "
                 "code is sent to the workers. Move the file there."
             )
@@ -66,10 +67,10 @@ def _find(reference: str) -> Any:
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):
             raise
-        raise ValueError(
+        raise InputError(
             f"model: {reference!r} was not found. Paths start at the spec's folder."
         ) from None
     if not hasattr(module, name):
         remedy = did_you_mean(name, vars(module)) or "Name a class or function defined there."
-        raise ValueError(f"model: {reference!r} is not defined in {module.__file__}. {remedy}")
+        raise InputError(f"model: {reference!r} is not defined in {module.__file__}. {remedy}")
     return getattr(module, name)

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Dataset, Indices
 from rung_trainables.data.splits import Splits
+from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
 from rung_trainables.training.feed import Feed
 from rung_trainables.training.graph import NotCapturedError, Step, capture
@@ -150,14 +151,14 @@ class Classifier:
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         if state["classes"] != self.classes:
-            raise ValueError(
+            raise InputError(
                 f"The checkpoint's classes are {state['classes']}, but this data has "
                 f"{self.classes}. Use the data that the checkpoint was trained on."
             )
         theirs, ours = _shapes(state["model"]), _shapes(self.model.state_dict())
         for name in ours | theirs:
             if theirs.get(name) != ours.get(name):
-                raise ValueError(
+                raise InputError(
                     f"The checkpoint has another architecture: {name} is "
                     f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. "
                     "Keep the parameters that shape the model as they were."

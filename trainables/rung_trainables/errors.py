@@ -1,0 +1,19 @@
+"""Faults in what the user gave, as opposed to faults in code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The message names the parameter, the cause and a remedy, so it needs no traceback."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or "" if none is close."""
+    names = {name.lower(): name for name in known}
+    spelt_out = word.lower().replace("learning_rate", "lr")
+    nested = [name for name in names if name.endswith(f".{spelt_out}")]
+    close = nested or get_close_matches(spelt_out, names, n=1)
+    return f"Did you mean {names[close[0]]!r}?" if close else ""
