@@ -49,7 +49,7 @@ def prepare(data: dict[str, Any], folder: Path) -> int:
     """Fills Rung's cache, writes the same split for the baselines, and counts its training rows."""
     settings = ImageSettings.parse(data)
     dataset = load_images(settings)
-    splits = split(dataset.labels, dataset.parts, settings)
+    splits = split(dataset.labels, dataset.parts, dataset.keys, settings)
     for name, rows in (("train", splits.train), ("val", splits.val)):
         np.save(folder / f"{name}-images.npy", dataset.inputs[rows])
         np.save(folder / f"{name}-labels.npy", dataset.labels[rows])

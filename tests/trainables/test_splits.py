@@ -11,9 +11,10 @@ from rung_trainables.settings import TextSettings
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
-def splits_of(labels, parts=None, groups=None, **parameters):
+def splits_of(labels, parts=None, keys=None, **parameters):
+    keys = np.arange(len(labels)) if keys is None else keys
     parts = np.zeros_like(labels) if parts is None else parts
-    return split(labels, parts, TextSettings.parse({"data": "table"} | parameters), groups)
+    return split(labels, parts, keys, TextSettings.parse({"data": "table"} | parameters))
 
 
 @quick

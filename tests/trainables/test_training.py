@@ -113,16 +113,22 @@ def test_all_data_trains_on_everything_but_the_test_split(build, kind):
 
 
 @both_kinds
-def test_continuing_keeps_the_weights_and_takes_the_new_settings(build, kind, caplog):
+def test_continuing_keeps_the_weights_and_takes_the_new_settings(build, kind):
     source = build(kind, lr=0.02, schedule="linear")
     epochs(source, 2)
     continued = build(
-        kind, seed=1, optimizer="sgd", lr=0.003, schedule="cosine", batch_size=32, dropout=0.1
+        kind,
+        seed=1,
+        split_seed=1,
+        optimizer="sgd",
+        lr=0.003,
+        schedule="cosine",
+        batch_size=32,
+        dropout=0.1,
     )
     continued.continue_from(stored(source.state_dict()))
     assert np.array_equal(continued.predict("val")[0], source.predict("val")[0])
     assert continued.step()["lr"] == 0.003
-    assert not caplog.text
 
 
 @both_kinds
@@ -131,9 +137,31 @@ def test_continuing_refuses_another_architecture(build, kind):
         build(kind, dense=7).continue_from(build(kind, dense=5).state_dict())
 
 
-def test_continuing_on_another_validation_split_warns(build, caplog):
-    build("image", split_seed=1).continue_from(build("image").state_dict())
-    assert "did not hold out" in caplog.text
+@both_kinds
+@pytest.mark.parametrize("load", ["load_state_dict", "continue_from"])
+def test_a_checkpoint_keeps_its_held_out_rows_when_the_data_grows(build, tmp_path, kind, load):
+    pixels = np.random.default_rng(0).integers(256, size=(300, 4, 4), dtype=np.uint8)
+
+    def on_rows(rows):
+        np.savez(tmp_path / "image.npz", x=pixels[rows], y=rows % 2)
+        (tmp_path / "text.csv").write_text("text,label" + "".join(f"\nw{r},{r % 2}" for r in rows))
+        return build(kind, data=str(next(tmp_path.glob(f"{kind}.*"))))
+
+    old, new = np.arange(200), np.arange(300)[::-1]
+    source, later = on_rows(old), on_rows(new)
+    getattr(later, load)(stored(source.state_dict()))
+    assert set(new[later.splits.val]) == set(old[source.splits.val])
+    assert set(new[later.splits.test]) == set(old[source.splits.test])
+    assert len(later.splits.train) == len(source.splits.train) + 100
+
+    other = on_rows(np.arange(200, 300))
+    getattr(other, load)(stored(source.state_dict()))
+    assert len(other.splits.test) == 10
+
+
+def test_what_was_trained_on_all_the_data_has_nothing_to_validate_on(build):
+    with pytest.raises(ValueError, match="held out no val rows"):
+        build("image").continue_from(build("image", all_data=True).state_dict())
 
 
 @pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_bf16"), reason="no bfloat16")

@@ -33,7 +33,7 @@ class ImageTrainable(Classifier):
     def __init__(self, config: Mapping[str, Any]) -> None:
         settings = ImageSettings.parse(config)
         dataset = load_images(settings)
-        splits = split(dataset.labels, dataset.parts, settings)
+        splits = split(dataset.labels, dataset.parts, dataset.keys, settings)
         stride = max(1, len(splits.train) * dataset.inputs[0].size // _SAMPLE_VALUES)
         sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
         model = _build_model(settings, sample, len(dataset.classes))

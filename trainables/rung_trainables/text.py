@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rung_trainables.data.dataset import Dataset, Indices
+from rung_trainables.data.dataset import Dataset, Indices, content_keys
 from rung_trainables.data.splits import split
 from rung_trainables.data.texts import Corpus, load_texts
 from rung_trainables.models.own import build_own, check_output
@@ -31,7 +31,7 @@ class TextTrainable(Classifier):
     def __init__(self, config: Mapping[str, Any]) -> None:
         settings = TextSettings.parse(config)
         self.corpus = corpus = load_texts(settings)
-        splits = split(corpus.labels, corpus.parts, settings, _repeats(corpus))
+        splits = split(corpus.labels, corpus.parts, _keys(corpus), settings)
         ranked, longest = _survey(corpus, splits.train.tobytes())
         self.words, self.length = ranked[: settings.vocab_size], min(longest, settings.max_tokens)
         dataset = _encode(corpus, self.words, self.length)
@@ -71,10 +71,9 @@ def _tokens(corpus: Corpus) -> list[Words]:
 
 
 @lru_cache(maxsize=1)
-def _repeats(corpus: Corpus) -> Indices:
-    """Equal numbers for rows whose texts differ at most in case and spacing."""
-    first: dict[Words, int] = {}
-    return np.array([first.setdefault(tokens, len(first)) for tokens in _tokens(corpus)])
+def _keys(corpus: Corpus) -> Indices:
+    """Equal for rows whose texts differ at most in case and spacing."""
+    return content_keys(" ".join(tokens).encode(errors="replace") for tokens in _tokens(corpus))
 
 
 @lru_cache(maxsize=2)
@@ -89,4 +88,4 @@ def _survey(corpus: Corpus, train_rows: bytes) -> tuple[Words, int]:
 @lru_cache(maxsize=4)
 def _encode(corpus: Corpus, words: Words, length: int) -> Dataset:
     inputs = Encoder(words, length).encode(_tokens(corpus))
-    return Dataset(inputs, corpus.labels, corpus.parts, corpus.classes)
+    return Dataset(inputs, corpus.labels, corpus.parts, corpus.classes, _keys(corpus))

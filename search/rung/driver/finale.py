@@ -140,8 +140,12 @@ def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.n
     found = [p for member in members if (p := _predictions(folder, member, split))]
     if len(found) < len(members):
         raise RungError("an ensemble needs a `predict` method on every member's trainable")
+    told: dict[str, Any] = {}  # Data sorted by class has the same labels whatever the split.
     for member, (probabilities, labels) in zip(members, found, strict=True):
-        if probabilities.shape != found[0][0].shape or not np.array_equal(labels, found[0][1]):
+        facts = _facts(folder, member)
+        traits = {key: facts[key] for key in ("classes", f"{split}_id") if facts.get(key)}
+        traits |= {"shape": probabilities.shape, "labels": labels.tolist()}
+        if any(told.setdefault(key, value) != value for key, value in traits.items()):
             raise RungError(
                 f"{member.variant} and {members[0].variant} have different {split} splits; "
                 "members must share their data and its split"

@@ -36,6 +36,8 @@ def evaluate(
         if is_wanted and "predict" in able:
             probabilities, labels = trainable.predict(split)
             files[f"{split}.npz"] = _pack(probabilities=probabilities, labels=labels)
+            if hasattr(trainable, "split_id"):
+                facts[f"{split}_id"] = str(trainable.split_id(split))
     if wanted.export and "export" in able:
         model, example = trainable.export()
         files["model.pkl"] = _pickle_with_code(model, own)

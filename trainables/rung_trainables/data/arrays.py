@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def read_named(name: str, size: Size | None) -> Dataset:
         for part, source in ((Part.TRAIN, train), (Part.TEST, test))
     }
     dataset = _assemble(name, arrays, size)
-    return Dataset(dataset.inputs, dataset.labels, dataset.parts, tuple(train.classes))
+    return replace(dataset, classes=tuple(train.classes))
 
 
 def read_npz(file: Path, size: Size | None) -> Dataset:
@@ -117,7 +118,7 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
         resized = [[resize(Image.fromarray(plane), size) for plane in image] for image in planes]
         inputs = np.moveaxis(np.array(resized), 1, 3)
     numbers, classes = number_labels(values)
-    return Dataset(inputs, numbers, np.array(parts), classes)
+    return Dataset.of_images(inputs, numbers, np.array(parts), classes)
 
 
 def _from_one_hot(source: object, labels: NDArray[Any]) -> NDArray[Any]:

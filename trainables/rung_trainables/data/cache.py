@@ -14,7 +14,7 @@ from filelock import FileLock
 from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.files import digest
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def cache_home() -> Path:
@@ -47,13 +47,12 @@ def _save(dataset: Dataset, folder: Path) -> None:
         Path(dataset.inputs.filename).rename(folder / "inputs.npy")
     else:
         np.save(folder / "inputs.npy", np.ascontiguousarray(dataset.inputs))
-    np.savez(
-        folder / "rows.npz", labels=dataset.labels, parts=dataset.parts, classes=dataset.classes
-    )
+    np.savez(folder / "rows.npz", **{k: v for k, v in vars(dataset).items() if k != "inputs"})
 
 
 @lru_cache(maxsize=2)
 def _open(folder: Path) -> Dataset:
     inputs = np.asarray(np.load(folder / "inputs.npy", mmap_mode="r"))
     with np.load(folder / "rows.npz") as rows:
-        return Dataset(inputs, rows["labels"], rows["parts"], tuple(rows["classes"].tolist()))
+        classes = tuple(rows["classes"].tolist())
+        return Dataset(inputs, rows["labels"], rows["parts"], classes, rows["keys"])

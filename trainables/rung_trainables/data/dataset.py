@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,19 @@ class Dataset:
     labels: Indices
     parts: Indices
     classes: tuple[str, ...]
+    keys: Indices
+    """Equal for rows of equal content, in this or any other version of the data."""
+
+    @classmethod
+    def of_images(
+        cls, inputs: NDArray[np.uint8], labels: Indices, parts: Indices, classes: tuple[str, ...]
+    ) -> Dataset:
+        return cls(inputs, labels, parts, classes, content_keys(row.tobytes() for row in inputs))
+
+
+def content_keys(rows: Iterable[bytes]) -> Indices:
+    """A 64-bit hash of each row."""
+    return np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), "<i8")
 
 
 def part_named(name: str) -> Part | None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from rung_trainables.data.dataset import Indices, Part
+from rung_trainables.data.dataset import Dataset, Indices, Part
 from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
 
@@ -23,11 +22,6 @@ class Splits:
     val: Indices
     test: Indices
 
-    @property
-    def validation_id(self) -> int:
-        """Equal for two runs that held out the same validation rows."""
-        return zlib.crc32(self.val.tobytes())
-
     def held_out(self, name: str) -> Indices:
         """The rows of "val" or "test"."""
         if name not in ("val", "test"):
@@ -37,25 +31,21 @@ class Splits:
         return self.val if name == "val" else self.test
 
 
-def split(
-    labels: Indices, parts: Indices, settings: Settings, groups: Indices | None = None
-) -> Splits:
+def split(labels: Indices, parts: Indices, keys: Indices, settings: Settings) -> Splits:
     """Keeps the data's own splits and holds out the missing ones from its training rows.
 
-    Rows of one group never straddle splits: where the data's own splits share a group, it stays
+    Rows with one key never straddle splits: where the data's own splits share a key, it stays
     in the test split, or else in the validation split.
     """
-    if groups is None:
-        groups = np.arange(len(labels))
     rest, val, test = (np.flatnonzero(parts == part) for part in Part)
 
     def without(rows: Indices, taken: Indices) -> Indices:
-        return rows[~np.isin(groups[rows], groups[taken])]
+        return rows[~np.isin(keys[rows], keys[taken])]
 
     def hold_out(rows: Indices, fraction: float, seed: int) -> Indices:
-        leaders = rows[np.unique(groups[rows], return_index=True)[1]]
+        leaders = np.sort(rows[np.unique(keys[rows], return_index=True)[1]])
         chosen = _stratified(leaders, labels, max(1, round(fraction * len(leaders))), seed)
-        return rows[np.isin(groups[rows], groups[chosen])]
+        return rows[np.isin(keys[rows], keys[chosen])]
 
     if not len(test):
         test = hold_out(without(rest, val), settings.test_fraction, _TEST_SEED)
@@ -77,6 +67,25 @@ def split(
     if settings.train_size:
         train = _stratified(train, labels, settings.train_size, settings.split_seed)
     return Splits(train, val, test)
+
+
+def split_as_before(dataset: Dataset, val: Indices, test: Indices, settings: Settings) -> Splits:
+    """Holds out the rows with these keys, as an earlier run did, wherever they are by now.
+
+    Drawing afresh from data that has grown would hold out rows that the run was trained on.
+    """
+    parts = np.select(
+        [np.isin(dataset.keys, test), np.isin(dataset.keys, val)],
+        [Part.TEST, Part.VAL],
+        dataset.parts,
+    )
+    for part in (Part.TEST,) if settings.all_data else (Part.VAL, Part.TEST):
+        if part not in parts:
+            raise InputError(
+                f"data: the checkpoint held out no {part.name.lower()} rows that {settings.data!r} "
+                "has, so it may have been trained on any. Keep data and all_data as they were."
+            )
+    return split(dataset.labels, parts, dataset.keys, settings)
 
 
 def _stratified(rows: Indices, labels: Indices, count: int, seed: int) -> Indices:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import time
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Dataset, Indices
-from rung_trainables.data.splits import Splits
+from rung_trainables.data.splits import Splits, split_as_before
 from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
 from rung_trainables.training.feed import Feed
@@ -80,6 +81,10 @@ class Classifier:
         logits, labels = self._evaluate(split)
         return logits.softmax(1).numpy(), labels.numpy()
 
+    def split_id(self, split: str) -> int:
+        """Equal for two runs that hold out the same rows as "val" or "test"."""
+        return zlib.crc32(self.splits.held_out(split).tobytes())
+
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to resume. As with a module's, the tensors are the live ones."""
         return {
@@ -87,7 +92,7 @@ class Classifier:
             "optimizer": self.train_step.optimizer_state(),
             "losses": list(self.losses),
             "classes": list(self.classes),
-            "validation": self.splits.validation_id,
+            "held_out": [torch.from_numpy(keys) for keys in self._held_out()],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -100,11 +105,6 @@ class Classifier:
     def continue_from(self, state: Mapping[str, Any]) -> None:
         """Takes another run's weights, to train on with this config's optimiser and schedule."""
         self._load_model(state)
-        if not self.settings.all_data and state["validation"] != self.splits.validation_id:
-            log.warning(
-                "The checkpoint did not hold out this validation split, so validation scores may "
-                "be too good. Keep data, split_seed, val_fraction and all_data as they were."
-            )
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
         """Randomly changes training inputs, whose row numbers are `rows`."""
@@ -164,6 +164,17 @@ class Classifier:
                     "Keep the parameters that shape the model as they were."
                 )
         self.model.load_state_dict(state["model"])
+        self._hold_out(*(keys.numpy() for keys in state["held_out"]))
+
+    def _held_out(self) -> list[Indices]:
+        return [self.feed.dataset.keys[rows] for rows in (self.splits.val, self.splits.test)]
+
+    def _hold_out(self, val: Indices, test: Indices) -> None:
+        """Takes over a checkpoint's splits, unless this is other data altogether."""
+        is_same = all(map(np.array_equal, (val, test), self._held_out()))
+        if not is_same and np.isin(np.concatenate([val, test]), self.feed.dataset.keys).any():
+            self.splits = split_as_before(self.feed.dataset, val, test, self.settings)
+            self.batch_size, self.run_step = min(self.batch_size, len(self.splits.train)), None
 
     def _cpu_model(self) -> nn.Module:
         return copy.deepcopy(self.model).cpu().requires_grad_(False)
