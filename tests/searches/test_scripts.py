@@ -68,3 +68,34 @@ def test_the_default_forms_and_a_script_that_fails(project):
     assert trials["json"]["score"] == 0.2
     assert "no such luck" in trials["fails"]["error"]
     assert "never printed `score=NUMBER`" in trials["silent"]["error"]
+
+
+def test_a_hydra_script_gets_every_value_with_its_type(project):
+    script = """
+        import json, logging
+        import hydra
+        from omegaconf import OmegaConf
+
+        @hydra.main(config_path=".", config_name="config", version_base=None)
+        def main(config):
+            values = OmegaConf.to_container(config, resolve=True)
+            print(json.dumps(values), file=open("given", "a"), flush=True)
+            logging.info("score=%s", config.optim.lr)
+
+        main()
+    """
+    project.write("train.py", script)
+    project.write("config.yaml", "{optim: {lr: 1}, amp: false, sizes: [], limit: 3, notes: []}")
+    notes = ["a b, c", "it's", "${oc.env:HOME}", "1e3", "true", "", "C:\\", "é=[", "./x/y.csv"]
+    constants = {"amp": True, "sizes": [1, 2], "limit": None, "notes": notes}
+    project.spec(
+        command=["python", "train.py"],
+        script={"arguments": "hydra"},
+        method="grid",
+        parameters={"optim": {"lr": {"values": [1e-5, 0.5]}}}
+        | {name: {"value": value} for name, value in constants.items()},
+    )
+    project.rung("run", "s.yaml")
+    given = sorted(map(json.loads, project.lines("given")), key=lambda c: c["optim"]["lr"])
+    assert given == [{"optim": {"lr": lr}, **constants} for lr in (1e-5, 0.5)]
+    assert [trial["score"] for trial in project.json("trials", "s")] == [0.5, 1e-5]

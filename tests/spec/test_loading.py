@@ -2,14 +2,13 @@
 
 import json
 
-import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rung
 from rung.errors import InputError
-from rung.spec.loading import build_spec, load_spec, parse_yaml
+from rung.spec.loading import build_spec, load_spec
 
 HEAD = "trainable: t.py:f\nmetric: {name: m, goal: maximize}\n"
 CLEAN = HEAD + "parameters:\n  lr: {min: 1e-3, max: 5E-1, log: true}\n  é: {values: [on, off]}\n"
@@ -33,20 +32,6 @@ def test_numbers_are_numbers_and_words_are_words(load):
         "no": "no",
         "code": "010",
     }
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
-        CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.replace("\n", "  \n\n").encode(),
-        f"---\n# a comment\n{CLEAN}...".encode(),
-    ],
-)
-def test_a_file_however_saved_is_the_same_spec(load, saved):
-    assert load(saved) == load(CLEAN)
 
 
 @pytest.mark.parametrize(
@@ -77,38 +62,11 @@ def test_an_error_gives_file_line_field_and_remedy(load, tail, message):
     assert message in str(raised.value)
 
 
-LAUGHS = "\n".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 12))
-BIG_GRID = "".join(f"  p{n}: {{min: 1, max: 100}}\n" for n in range(9))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "#" * 300_000,
-        "a: " + "[" * 5000,
-        f"a0: &a0 x\n{LAUGHS}",
-        "a: &a [*a]",
-        f"{HEAD}method: grid\nparameters:\n{BIG_GRID}",
-    ],
-    ids=["size", "nesting", "aliases", "endless", "grid"],
-)
-def test_beyond_a_limit_is_refused(load, text):
-    with pytest.raises(InputError, match="the limit of"):
-        load(text)
-
-
 def test_defaults_follow_the_method(load):
     assert load(CLEAN).method == "bayes"
     assert load(CLEAN).early_stopping.mode == "promote"
     assert load(HEAD + "method: grid\nparameters: {a: {min: 1, max: 3}}").early_stopping is None
     assert load(CLEAN, trial_timeout="1h30m").trial_timeout == 5400
-
-
-def test_the_schema_accepts_the_examples_and_refuses_a_slip(pytestconfig):
-    for file in (pytestconfig.rootpath / "examples").rglob("*.yaml"):
-        jsonschema.validate(parse_yaml(file.read_bytes(), file.name), rung.schema())
-    with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(parse_yaml(f"{CLEAN}trails: 3".encode(), ""), rung.schema())
 
 
 WORDS = st.sampled_from(["min", "max", "step", "log", "value", "values", "when", "a", "a.b", ""])

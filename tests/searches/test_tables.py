@@ -1,0 +1,58 @@
+"""Tables as people save them, through `rung run`: the clean one's numbers, or the cause."""
+
+import json
+
+import pandas as pd
+import pytest
+
+pytestmark = pytest.mark.xdist_group("tables")
+
+ROWS = [(f"{['awful', 'great'][n % 2]} café, number {n}", n % 2) for n in range(60)]
+FRAME = pd.DataFrame(ROWS, columns=["text", "label"])
+CLEAN = FRAME.to_csv(index=False)
+WORDS = FRAME.assign(label=["No", "yes", "no ", "YES"] * 15)
+SAME = {
+    "windows.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons.csv": FRAME.to_csv(index=False, sep=";"),
+    "empty-rows.csv": CLEAN.replace("\n", "\n\n,\n"),
+    "words.csv": WORDS.to_csv(index=False),
+    "headers.CSV": CLEAN.replace("text,label", "Reviews\n\n Text ,LABEL"),
+    "indexed.tsv": FRAME.to_csv(sep="\t"),
+    "lines.jsonl": "\n".join(json.dumps({"Text": t, "Label": float(y)}) for t, y in ROWS),
+    "table.parquet": FRAME.to_parquet(),
+}
+FAULTY = {
+    "latin.csv": (CLEAN.encode("cp1252"), "line 2 of {} is not UTF-8"),
+    "unquoted.csv": (CLEAN.replace('"', ""), "line 2 of {} is not valid CSV"),
+    "unlabelled.csv": (CLEAN + "so so,\n", "line 62 of {} has a text but no label"),
+    "renamed.csv": (CLEAN.replace("text", "body"), "Set text_column to one of: 'body', 'label'"),
+    "total.csv": (CLEAN + "Total,30\n", "only the row 'Total' has the label '30'"),
+}
+
+
+@pytest.fixture(scope="module")
+def trials(shared_project):
+    files = {"clean.csv": CLEAN, **SAME, **{name: text for name, (text, _) in FAULTY.items()}}
+    for name, content in files.items():
+        saved = content.encode() if isinstance(content, str) else content
+        (shared_project.path / name).write_bytes(saved)
+    shared_project.spec(
+        trainable="text",
+        method="grid",
+        metric={"name": "val_loss", "goal": "minimize"},
+        parameters={"data": {"values": list(files)}, "batch_size": 8},
+    )
+    shared_project.rung("run", "s.yaml")
+    return {trial["params"]["data"]: trial for trial in shared_project.trials()}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_rows_give_the_same_score(trials, name):
+    assert trials[name]["error"] is None
+    assert trials[name]["score"] == trials["clean.csv"]["score"]
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_faulty_table_fails_alone_and_names_the_cause(shared_project, trials, name):
+    assert FAULTY[name][1].format(shared_project.path / name) in trials[name]["error"]
+    assert "Traceback" not in trials[name]["error"]
