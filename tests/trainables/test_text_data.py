@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from rung_trainables.data.tables import Columns, read_table
 from rung_trainables.data.texts import load_texts
+from rung_trainables.models.words import tokenize
 from rung_trainables.settings import TextSettings
 
 TEXTS = ["good, really", "NA", "café; bad", "007"]
@@ -46,6 +47,10 @@ def test_every_form_gives_the_same_rows(tmp_path, name, content):
     assert corpus.classes == ("0", "1")
 
 
+def test_typographic_forms_give_the_same_tokens():
+    assert tokenize("\u201cIt\u2019s\u00a0CAFE\u0301\u201d") == ['"', "it's", "café", '"']
+
+
 def test_parquet_with_class_names(tmp_path):
     info = {"info": {"features": {"label": {"names": ["no", "yes"]}}}}
     table = pa.Table.from_pylist(RECORDS, metadata={"huggingface": json.dumps(info)})
@@ -66,6 +71,7 @@ def test_named_columns_and_labels_as_words(tmp_path):
     [
         ("t.csv", "title;label\na;1\n", "text_column: .* one of: 'title', 'label'"),
         ("t.csv", CLEAN + "\nlost,\n", "line 7 .* has a text but no label"),
+        ("t.csv", CLEAN + "a,NA\nb,NA\n", r"no label \(2 in all\). If 'NA' is a class, rename it"),
         ("t.csv", CLEAN + "one, two,1\n", "line 6 .* 3 fields, and the header 2"),
         ("t.csv", CLEAN + '"open,1\nnext,0\n', "line 6 .* not valid CSV"),
         ("t.csv", CLEAN.encode("cp1252"), "line 4 .* not UTF-8"),

@@ -16,6 +16,7 @@ from rung_trainables.errors import InputError
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 _TEXT_COLUMNS = ("text", "sentence", "content", "review", "message")
 _DELIMITERS = ",;\t|"
+_NO_LABEL = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 _HEADER_WITHIN = 20  # rows; titles and notes may come first
 
 Row = tuple[str, Any, Any]  # where it is, its text and its label
@@ -58,11 +59,12 @@ def read_table(file: Path, columns: Columns) -> list[tuple[str, str]]:
             )
         if _cell(text):
             rows.append((place, _cell(text), _cell(label)))
-    unlabelled = [place for place, _, label in rows if not label]
-    if unlabelled:
+    if unlabelled := [(place, label) for place, _, label in rows if label in _NO_LABEL]:
+        place, label = unlabelled[0]
         raise (UnlabelledError if len(unlabelled) == len(rows) else InputError)(
-            f"data: {unlabelled[0]} of {file} has a text but no label ({len(unlabelled)} in all). "
-            "Give it one, or remove it."
+            f"data: {place} of {file} has a text but no label ({len(unlabelled)} in all). "
+            + (f"If {label!r} is a class, rename it. " if label else "")
+            + "Give it a label, or remove it."
         )
     return [(text, label) for _, text, label in rows]
 

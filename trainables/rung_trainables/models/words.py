@@ -21,11 +21,12 @@ PADDING, UNKNOWN, FIRST_WORD = 0, 1, 2
 # other ranges are combining marks and Indic vowel signs, which `\w` leaves out of a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]+|[\u0300-\u036f\u0900-\u0dff]|\b'\b)+|\S")
+_PLAIN_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 def tokenize(text: str) -> list[str]:
     """Lower-case words and single symbols."""
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_QUOTES))
 
 
 class Encoder(nn.Module):
