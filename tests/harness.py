@@ -11,13 +11,15 @@ from contextlib import suppress
 
 import psutil
 
+PATIENCE = 240
+"""Seconds after which waiting for anything is a failure."""
 MAXIMIZE = {"name": "score", "goal": "maximize"}
 
 
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
+def eventually(condition, what="a condition"):
+    deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
     return value
 

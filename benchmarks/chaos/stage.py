@@ -16,9 +16,9 @@ from typing import NamedTuple, Self, TypeVar
 import psutil
 
 import rung
+from rung.processes import running_module, send, wait_for, with_descendants
 from rung.service.jobs import Jobs
 from rung.service.node import rosters
-from rung.service.processes import running_module, send, wait_for, with_descendants
 from rung.store.home import Home
 from rung.tracking.store import QUIET
 

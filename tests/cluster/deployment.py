@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from cluster.machines import Lab, Machine, eventually
+from cluster.machines import Lab, Machine
+from harness import eventually
 
 COMPOSE = Path(__file__).parents[2] / "docker/compose.yaml"
 MACHINES = ("postgres", "mlflow", "head", "gpu", "cpu", "spare", "client")

@@ -10,28 +10,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import psutil
 import pytest
 
-PATIENCE = 240
-"""Seconds after which waiting for anything is a failure."""
+from harness import PATIENCE
 
-T = TypeVar("T")
 _NAMESPACES = ["--net", "--mount", "--uts", "--pid"]
-
-
-def eventually(look: Callable[[], T], what: str) -> T:
-    deadline = time.monotonic() + PATIENCE
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
-    return found
 
 
 class Machine:

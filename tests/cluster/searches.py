@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from cluster.machines import Machine, eventually
+from cluster.machines import Machine
+from harness import eventually
 
 PROJECT = Path(__file__).with_name("project")
 OFFSET = 100

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from cluster.deployment import MACHINES, Deployment, postgres_programs
-from cluster.machines import PATIENCE, Lab, Machine, eventually
+from cluster.machines import Lab, Machine
 from cluster.project.formula import curve
 from cluster.searches import (
     OFFSET,
@@ -29,7 +29,9 @@ from cluster.searches import (
     write_spec,
 )
 from cluster.wheels import write_wheel
+from harness import PATIENCE, eventually
 from rung.service.jobs import MAX_UPLOAD_BYTES
+from rung.worker.site import MAX_FETCH_BYTES
 
 pytestmark = pytest.mark.xdist_group("remote")
 SECRET = "hunter2-hunter2"
@@ -179,6 +181,18 @@ def test_data_too_large_to_send_is_refused_with_its_path_and_the_node(client):
     spec = write_spec(client, "huge", "waiter", [1])
     done = client.run("rung", "submit", spec, "parameters.data=./huge.bin", code=2)
     assert f"{client.disk}/huge.bin is too large to submit, and node head" in done.stderr
+
+
+def test_data_too_large_to_fetch_fails_no_trial(lab):
+    head = lab["head"]
+    with (head.files / "vast.bin").open("wb") as file:
+        file.truncate(MAX_FETCH_BYTES + 1)
+    spec = write_spec(head, "vast", "waiter", [1], resources={"gpu": 1})
+    words = ["parameters.data=./vast.bin", "--address", "head:6379"]
+    env = {"MLFLOW_TRACKING_URI": "http://mlflow:5000"}
+    said = head.run("rung", "run", spec, *words, env=env, code=1).stderr
+    assert f"node gpu cannot see {head.disk}/vast.bin" in said
+    assert "1 cancelled" in said
 
 
 def test_run_does_not_attach_from_outside_the_cluster(client):

@@ -10,7 +10,7 @@ import pytest
 from rung.errors import InputError
 from rung.service import cluster, tracking_server
 from rung.service.node import cluster_folder, node_environment
-from rung.service.processes import Roster
+from rung.service.roster import Roster
 from rung.store.home import Home
 
 

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from cluster.machines import Lab, Machine, eventually
+from cluster.machines import Lab, Machine
 from cluster.project.formula import curve
 from cluster.searches import (
     OFFSET,
@@ -25,7 +25,8 @@ from cluster.searches import (
     submit,
     write_spec,
 )
-from rung.service.processes import running_module, send
+from harness import eventually
+from rung.processes import running_module, send
 
 pytestmark = pytest.mark.xdist_group("up")
 

@@ -8,17 +8,22 @@ from report.records import learning, spec_of
 from rung.report import shapes
 from rung.report.findings import findings
 from rung.report.pairs import Pair, pairs
+from rung.report.reading import Reading
 from rung.spec.goal import Metric
 from rung.store.record import Entry
 from rung.trial import State
 
 
+def findings_in(search):
+    return findings(Reading(search))
+
+
 def of_one(path, curve, **fields):
-    return findings(records.write(path / "s", spec_of({}, **fields), [(Entry(0, {}), curve)]))
+    return findings_in(records.write(path / "s", spec_of({}, **fields), [(Entry(0, {}), curve)]))
 
 
 def test_a_grid_names_what_overfits_is_slow_and_never_learns(tmp_path):
-    assert findings(records.dropout_grid(tmp_path / "s")) == [
+    assert findings_in(records.dropout_grid(tmp_path / "s")) == [
         "Overfitting, with validation getting worse as training improves: "
         "lr 0.001, dropout 0.3 (from epoch 12).",
         "Still improving at the end: every config with lr 0.0001.",
@@ -60,7 +65,7 @@ def test_heavy_regularisation_is_pointed_out(tmp_path):
         return [epoch | {"train_loss": epoch["val_loss"] * gap} for epoch in epochs]
 
     spec = spec_of({"dropout": {"values": [0.0, 0.7]}}, method="grid")
-    (finding,) = findings(records.grid(tmp_path / "s", spec, curve))
+    (finding,) = findings_in(records.grid(tmp_path / "s", spec, curve))
     assert finding.endswith("perhaps underfitting: dropout 0.7.")
 
 
@@ -90,7 +95,7 @@ def test_noise_alone_is_rarely_a_finding():
 )
 def test_a_best_value_at_the_edge(tmp_path, domain, values, edge):
     trials = [(Entry(n, {"x": x}), [{"val_accuracy": 0.9 - n / 10}]) for n, x in enumerate(values)]
-    found = findings(records.write(tmp_path / "s", spec_of({"x": domain}), trials))
+    found = findings_in(records.write(tmp_path / "s", spec_of({"x": domain}), trials))
     assert [f"at the {edge} edge" in finding for finding in found] == ([True] if edge else [])
 
 
@@ -100,7 +105,7 @@ def test_diverged_and_failed_trials(tmp_path):
     ]
     trials.append((Entry(3, {"lr": 1}, state=State.FAILED, error="Traceback\nOSError: full\n"), []))
     search = records.write(tmp_path / "s", spec_of({"lr": {"min": 1, "max": 9}}), trials)
-    assert findings(search) == [
+    assert findings_in(search) == [
         "3 trials diverged: every config with lr 3 or more.",
         "1 trial failed with “OSError: full”.",
     ]
@@ -109,7 +114,7 @@ def test_diverged_and_failed_trials(tmp_path):
 def test_what_a_constraint_cost(tmp_path):
     trials = [(Entry(n, {}), [{"val_accuracy": 0.8 + n / 10, "ms": 4 + n * 2}]) for n in range(2)]
     search = records.write(tmp_path / "s", spec_of({}, constraints="ms <= 5"), trials)
-    assert findings(search) == [
+    assert findings_in(search) == [
         "1 of 2 configs missed ms <= 5; otherwise trial 1 would lead, at 0.9000."
     ]
 
@@ -122,7 +127,7 @@ def test_whether_the_lead_over_seeds_is_noise(tmp_path, gap, verdict):
         spec,
         lambda p, *_: [{"val_accuracy": 0.5 + p["seed"] / 100 + gap * p.get("x", 0)}],
     )
-    assert findings(search) == [
+    assert findings_in(search) == [
         f"The lead of “new” over “baseline” {verdict} the noise between seeds."
     ]
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import wait_for
+from harness import eventually
 
 CODE = """
     import os, random, time
@@ -35,7 +35,7 @@ X = {"x": {"min": 0.0, "max": 1.0}}
 def run_until_epoch(project, count, *words):
     project.write(f"hold-{count}", "")
     process = project.start(*words)
-    wait_for(lambda: len(project.lines("epochs")) == count or process.poll() is not None)
+    eventually(lambda: len(project.lines("epochs")) == count or process.poll() is not None)
     assert process.poll() is None, process.communicate()
     return process
 
@@ -75,7 +75,7 @@ def test_every_kind_of_interruption_then_an_extension(project):
     for victim in project.processes():
         victim.kill()
     process.communicate()
-    wait_for(lambda: project.json("status", "s")["state"] == "died")
+    eventually(lambda: project.json("status", "s")["state"] == "died")
 
     project.rung("resume", "s")
     assert results(project.trials()) == results(unbroken)
@@ -96,7 +96,7 @@ def test_a_signal_to_the_command_leaves_no_open_run_and_no_process(project, numb
     process = run_until_epoch(project, 2, "run", "s.yaml")
     process.send_signal(number)
     project.finish(process, code)
-    wait_for(lambda: not project.processes())
+    eventually(lambda: not project.processes())
     assert project.json("status", "s")["state"] == ("died" if code < 0 else "stopped")
     project.assert_mirrored()
 

@@ -3,7 +3,7 @@
 import urllib.request
 from contextlib import suppress
 
-from harness import free_port, wait_for
+from harness import eventually, free_port
 
 X = {"x": {"min": 0.0, "max": 1.0}}
 CODE = """
@@ -31,7 +31,7 @@ def test_two_searches_start_at_once_on_a_new_store_with_the_ui_open(project):
     for name, process in zip("ab", searches, strict=True):
         project.finish(process)
         assert len(project.trials(name)) == 5
-    wait_for(lambda: answers(port))
+    eventually(lambda: answers(port))
     project.env["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{port}"
     for name in "ab":
         project.assert_mirrored(name)
@@ -45,8 +45,8 @@ def test_training_outlasts_the_tracking_server_and_resume_sends_the_rest(project
     project.spec(CODE, trials=5, early_stopping="none", parameters=X)
     project.write("hold", "")
     server, search = project.start("ui", "--port", port), project.start("run", "s.yaml")
-    wait_for(lambda: (project.path / "begun").exists() and answers(port))
-    wait_for(lambda: project.trials()[0]["run_id"])
+    eventually(lambda: (project.path / "begun").exists() and answers(port))
+    eventually(lambda: project.trials()[0]["run_id"])
     server.kill()
     server.communicate()
     (project.path / "hold").unlink()
@@ -54,7 +54,7 @@ def test_training_outlasts_the_tracking_server_and_resume_sends_the_rest(project
     assert [trial["state"] for trial in project.trials()] == ["completed"] * 5
 
     project.start("ui", "--port", port)
-    wait_for(lambda: answers(port))
+    eventually(lambda: answers(port))
     project.rung("resume", "s")
     project.assert_mirrored()
     for trial in project.trials():

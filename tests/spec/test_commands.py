@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from rung.spec.loading import parse_yaml
+from rung.spec.yaml_text import parse_yaml
 
 HEAD = "trainable: code_.py:train\nmetric: {name: m, goal: maximize}\n"
 CLEAN = HEAD + "parameters:\n  lr: {min: 1e-3, max: 5E-1, log: true}\n  é: {values: [on, off]}\n"

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from rung import api
 from rung.errors import InputError
 from rung.results.search import Search
-from rung.spec.loading import parse_yaml
+from rung.spec.yaml_text import parse_yaml
 from rung.store.record import SearchState
 from rung.views import export, summaries, tables
 

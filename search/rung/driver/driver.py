@@ -21,8 +21,7 @@ from rung.driver.dispatcher import Dispatcher
 from rung.driver.server import Server, describe_storage_fault
 from rung.driver.sizing import Slot, choose_slot
 from rung.errors import InputError, RungError
-from rung.results.ranking import rank
-from rung.results.search import interrupted, why_no_winner
+from rung.results.ranking import rank, why_no_winner
 from rung.spec.model import Spec
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
@@ -149,15 +148,13 @@ class Driver:
     def _conclude(self, state: SearchState, message: str | None) -> None:
         remove(self._folder.drafts)
         entries = self._record.entries()
-        self._record.save([after for e in entries if (after := interrupted(e)) != e])
+        self._record.save([after for e in entries if (after := e.interrupted()) != e])
         if state is SearchState.FINISHED:
             try:
                 self._require_result()
             except RungError as error:
-                state, message = (
-                    SearchState.FAILED,
-                    f"{message}: {error}" if message else str(error),
-                )
+                state = SearchState.FAILED
+                message = f"{message}: {error}" if message else str(error)
         message = message and self._redact(message)
         self._record.update(state=state, message=message, ended=time.time())
 
@@ -177,8 +174,7 @@ class Driver:
             withdrawing = threading.Thread(target=cluster.withdraw, args=(self._header.id,))
             withdrawing.start()
             withdrawing.join(timeout=1)
-        children = psutil.Process().children(recursive=True)
-        for child in children:
+        for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 child.kill()
         remove(self._scratch)

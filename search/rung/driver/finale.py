@@ -13,8 +13,7 @@ import numpy as np
 
 from rung.errors import RungError
 from rung.results.ensembling import accuracy, confusion, fit_weights, log_loss
-from rung.results.ranking import Candidate, rank
-from rung.results.search import why_no_winner
+from rung.results.ranking import Candidate, rank, why_no_winner
 from rung.results.statistics import Estimate
 from rung.results.types import Finalist, Member, Outcome
 from rung.spec.model import Spec
@@ -30,12 +29,11 @@ def evaluations(folder: SearchFolder, record: Record) -> list[tuple[int, Evaluat
     header, entries = record.header(), record.entries()
     if header.kind == "search":
         return []
+    can_evaluate = {"test", "predict", "export"}.intersection(header.abilities or [])
     if header.kind == "ensemble":
         fitted, final = _members(entries)
         wanted = [(e, Evaluation(e in fitted, e in final, e in final)) for e in entries]
-    elif {"test", "predict", "export"} & {*(header.abilities or [])} and (
-        chosen := _chosen(entries)
-    ):
+    elif can_evaluate and (chosen := _chosen(entries)):
         wanted = [(e, Evaluation(test=True, export=e is chosen[0])) for e in chosen]
     else:
         wanted = []
@@ -101,7 +99,7 @@ def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outco
 
 def _finalist(candidate: Candidate, spec: Spec) -> Finalist:
     numbers = sorted(entry.number for entry in candidate.entries)
-    return Finalist(str(candidate.leader.variant), numbers, candidate.estimate(spec.metric[0]))
+    return Finalist(str(candidate.leader.variant), numbers, candidate.estimate(spec.goal))
 
 
 def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outcome:

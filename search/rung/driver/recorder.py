@@ -41,11 +41,8 @@ class Recorder:
         entry = self.entries.setdefault(
             trial.number, Entry(trial.number, trial.params, trial.variant)
         )
-        entry.state, entry.on_worker, entry.started = (
-            State.RUNNING,
-            True,
-            entry.started or time.time(),
-        )
+        entry.state, entry.on_worker = State.RUNNING, True
+        entry.started = entry.started or time.time()
         curve = self._record.curve(entry.number) if entry.epochs else []
         self._latest[entry.number] = {k: v for epoch in curve for k, v in epoch.metrics.items()}
         self._kept_scores[entry.number] = (
@@ -113,9 +110,8 @@ class Recorder:
         return self._planner.ending
 
     def _decide(self, entry: Entry, state: State, error: str | None = None) -> None:
-        if state in (State.COMPLETED, State.STOPPED) and (
-            fault := self._missing_metric(entry, state)
-        ):
+        has_ended_well = state in (State.COMPLETED, State.STOPPED)
+        if has_ended_well and (fault := self._missing_metric(entry, state)):
             state, error = State.FAILED, fault
         trial = self._planner.trials[entry.number]
         if trial.state is not state:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from rung.report import shapes, wording
 from rung.report.axes import Axis, is_number, place_in
 from rung.report.reading import Config, Reading
-from rung.results.search import Search
 from rung.results.types import Outcome, TrialResult
 from rung.spec.space import Choice, Range
 from rung.trial import State
@@ -17,11 +16,7 @@ EDGE = 0.05
 """The share of a range, at each end, that counts as its edge."""
 
 
-def findings(search: Search) -> list[str]:
-    return findings_of(Reading(search))
-
-
-def findings_of(reading: Reading) -> list[str]:
+def findings(reading: Reading) -> list[str]:
     """Those about the winner come first."""
     return [
         *_winner_curves(reading),
@@ -56,10 +51,8 @@ def _winner_curves(reading: Reading) -> Iterator[str]:
     if not reading.winner:
         return
     trial, metric = reading.winner.leader, reading.metric
-    curve, subject = (
-        reading.curve(trial.number),
-        f"The best config ({reading.name(reading.winner)})",
-    )
+    curve = reading.curve(trial.number)
+    subject = f"The best config ({reading.name(reading.winner)})"
     if turn := shapes.turn(curve, metric):
         course = f"{turn.pair.main} went from {wording.number(turn.best)} "
         course += f"to {wording.number(turn.last)}"

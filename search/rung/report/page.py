@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from rung.report.answer import answer
 from rung.report.blocks import Amount
 from rung.report.derived import NOUNS, titled
-from rung.report.findings import findings_of
+from rung.report.findings import findings
 from rung.report.importance import importance
 from rung.report.reading import Reading
 from rung.report.sections.cells import cells
@@ -51,7 +51,7 @@ def render(search: Search, derived: Sequence[Search]) -> str:
             name=search.name,
             facts=_facts(reading),
             answer=answer(reading, runs),
-            findings=findings_of(reading),
+            findings=findings(reading),
             sections=[section for section in (*sections, details(reading)) if section.blocks],
             style=_asset("page.css"),
             scripts=[get_plotlyjs(), *map(_asset, ("charts.js", "curves.js", "leaderboard.js"))],

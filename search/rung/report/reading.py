@@ -9,7 +9,8 @@ from typing import Any
 from rung.params import Params, flatten, identity, lookup
 from rung.report import wording
 from rung.report.axes import UNUSED, Axis
-from rung.results.search import Search, why_no_winner
+from rung.results.ranking import why_no_winner
+from rung.results.search import Search
 from rung.results.statistics import Estimate
 from rung.results.types import TrialResult
 from rung.spec.space import Choice

@@ -1,13 +1,14 @@
 """The one meaning of best, shared by the leaderboard, MLflow, `best` and `retrain`."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rung.params import identity
 from rung.results.statistics import Estimate
-from rung.spec.goal import Metric
+from rung.spec.goal import Goal
+from rung.spec.model import Spec
 from rung.store.record import Entry
 from rung.trial import Score, State
 
@@ -29,11 +30,11 @@ class Candidate:
     def can_win(self) -> bool:
         return self.score is not None and not self.score.violation
 
-    def estimate(self, metric: Metric) -> Estimate | None:
-        """Its score over its seeds, in the sign of `metric`, the first objective."""
+    def estimate(self, goal: Goal) -> Estimate | None:
+        """Its score over its seeds, as the trainable reported it."""
         if self.score is None:
             return None
-        return Estimate.of([metric.loss(e.score.losses[0]) for e in self.entries if e.score])
+        return Estimate.of([goal.value(e.score) for e in self.entries if e.score])
 
 
 def rank(entries: Iterable[Entry], *, over_seeds: bool) -> list[Candidate]:
@@ -47,6 +48,19 @@ def rank(entries: Iterable[Entry], *, over_seeds: bool) -> list[Candidate]:
             groups[entry.number].append(entry)
     candidates = [_candidate(group) for group in groups.values()]
     return sorted(candidates, key=lambda candidate: _place(candidate, over_seeds))
+
+
+def why_no_winner(candidates: list[Candidate], spec: Spec) -> str:
+    entries = [entry for candidate in candidates for entry in candidate.entries]
+    if any(candidate.score for candidate in candidates):
+        return f"no trial met the constraints ({', '.join(spec.constraints)})"
+    states = Counter(entry.state for entry in entries)
+    if not states or any(state.can_resume for state in states):
+        return "no trial has a score yet"
+    counts = " and ".join(f"{count} {state}" for state, count in states.items())
+    summary = f"every trial {next(iter(states))}" if len(states) == 1 else f"trials: {counts}"
+    errors = Counter(entry.error for entry in entries if entry.error)
+    return f"{summary}\n\n{errors.most_common(1)[0][0]}" if errors else summary
 
 
 def _candidate(entries: list[Entry]) -> Candidate:

@@ -7,7 +7,7 @@ from functools import cached_property
 from rung.errors import InputError, SearchFailed
 from rung.params import flatten, identity, merged
 from rung.planning.pareto import pareto_front
-from rung.results.ranking import Candidate, rank
+from rung.results.ranking import Candidate, rank, why_no_winner
 from rung.results.statistics import Estimate
 from rung.results.types import Outcome, Status, TrialResult
 from rung.spec.model import BASELINE, Spec
@@ -62,7 +62,7 @@ class Search:
         """The configs, the best first."""
         entries = self.entries()
         if self.state() != SearchState.RUNNING:
-            entries = [interrupted(entry) for entry in entries]
+            entries = [entry.interrupted() for entry in entries]
         over_seeds = self.spec.repeats > 1 or self.kind == "retrain"
         return rank(entries, over_seeds=over_seeds)
 
@@ -145,14 +145,12 @@ class Search:
 
     def estimate(self, candidate: Candidate) -> Estimate | None:
         """A config's score over its seeds, in the metric's own sign."""
-        return candidate.estimate(self.spec.metric[0])
+        return candidate.estimate(self.spec.goal)
 
     def _changes_from_baseline(self, candidates: list[Candidate]) -> dict[int, float]:
         if not self.spec.variants:
             return {}
-        scored = [
-            (c.leader, self.spec.metric[0].loss(c.score.losses[0])) for c in candidates if c.score
-        ]
+        scored = [(c.leader, self.spec.goal.value(c.score)) for c in candidates if c.score]
 
         def cell(entry: Entry, changes: dict[str, object]) -> str:
             flat = flatten(merged(entry.params, changes))
@@ -172,44 +170,23 @@ class Search:
 
     def _result(self, e: Entry, over_seeds: Estimate | None, change: float | None) -> TrialResult:
         sent = self.ledger.get(e.number)
-        is_here = e.kept_epoch and self.as_of is None
+        is_here = self.as_of is None
+        checkpoint = e.kept_epoch and is_here and self.folder.checkpoint(e.number, e.kept_epoch)
         return TrialResult(
             number=e.number,
             state=e.state,
             params=e.params,
-            score=self.spec.metric[0].loss(e.score.losses[0]) if e.score else None,
+            score=self.spec.goal.value(e.score) if e.score else None,
             best_epoch=e.best_epoch,
             epochs=e.epochs,
             run_id=sent.run_id if sent else None,
             error=e.error,
             metrics=e.metrics,
             seconds=e.seconds,
-            checkpoint=str(self.folder.checkpoint(e.number, e.kept_epoch or 0))
-            if is_here
-            else None,
+            checkpoint=str(checkpoint) if checkpoint else None,
             checkpoint_epoch=e.kept_epoch,
             feasible=e.score is not None and not e.score.violation,
             variant=e.variant,
             over_seeds=over_seeds,
             change=change,
         )
-
-
-def interrupted(entry: Entry) -> Entry:
-    """The trial as it stands once its search is no longer running."""
-    if entry.state == State.RUNNING:
-        return replace(entry, state=State.CANCELLED, on_worker=False)
-    return replace(entry, on_worker=False) if entry.on_worker else entry
-
-
-def why_no_winner(candidates: list[Candidate], spec: Spec) -> str:
-    entries = [entry for candidate in candidates for entry in candidate.entries]
-    if any(candidate.score for candidate in candidates):
-        return f"no trial met the constraints ({', '.join(spec.constraints)})"
-    states = Counter(entry.state for entry in entries)
-    if not states or any(state.can_resume for state in states):
-        return "no trial has a score yet"
-    counts = " and ".join(f"{count} {state}" for state, count in states.items())
-    summary = f"every trial {next(iter(states))}" if len(states) == 1 else f"trials: {counts}"
-    errors = Counter(entry.error for entry in entries if entry.error)
-    return f"{summary}\n\n{errors.most_common(1)[0][0]}" if errors else summary

@@ -12,13 +12,13 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from rung.errors import InputError, RungError, SearchFailed, SearchStopped
 from rung.results.search import Search
 from rung.results.types import Status
+from rung.service.job_status import SEARCH, corrected, search_labels, status_of
 from rung.service.jobs_api import ClusterTrouble, Job, JobsApi
 from rung.service.network import cluster_address
 from rung.store.folder import SearchFolder
@@ -41,13 +41,6 @@ ERRORS = {kind.__name__: kind for kind in (InputError, SearchFailed, SearchStopp
 HEAD_ADDRESS = "RUNG_HEAD_ADDRESS"
 """Set by `up`. Ray tells a job the address of any cluster that it finds on the machine."""
 POLL_SECONDS = 0.3
-_SEARCH, _NAME, _CREATED = "rung.search", "rung.name", "rung.created"
-_BY_EXIT: dict[int | None, SearchState] = {
-    0: SearchState.FINISHED,
-    SearchFailed.exit_code: SearchState.FAILED,
-    InputError.exit_code: SearchState.FAILED,
-    SearchStopped.exit_code: SearchState.STOPPED,
-}
 _PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 
 
@@ -71,7 +64,7 @@ class Jobs:
         created: float | None = None,
     ) -> None:
         """Starts a job that drives a search. Returns once it does, or raises the head's refusal."""
-        labels = {_SEARCH: search_id, _NAME: name, _CREATED: str(created or time.time())}
+        labels = search_labels(search_id, name, created or time.time())
         job_id = self._submit(verb, arguments, labels, payload)
         if not any(line.startswith(UNDER_WAY) for line in self._lines(job_id, follow=True)):
             for _ in self._outcome(job_id, [], discard=True):
@@ -113,8 +106,7 @@ class Jobs:
 
     def revive(self, status: Status) -> None:
         """Has the head carry on with a search, as soon as there is a node for it."""
-        labels = {_SEARCH: status.id, _NAME: status.name, _CREATED: str(status.created)}
-        self._submit("revive", {}, labels)
+        self._submit("revive", {}, search_labels(status.id, status.name, status.created))
 
     def logs(self, search_id: str, trial: int | None, follow: bool) -> Iterator[str]:
         """From the search's jobs or, for a trial or if Ray has none, from the head's disk."""
@@ -138,21 +130,16 @@ class Jobs:
 
     def locate(self, reference: str) -> Status | None:
         """What the Jobs API alone knows of the search with this id, or the latest of this name."""
-        known = sorted(map(_unheard_of, self._latest().values()), key=lambda s: -s.created)
+        known = sorted(map(status_of, self._latest().values()), key=lambda s: -s.created)
         return next((status for status in known if reference in (status.id, status.name)), None)
 
     def with_liveness(self, statuses: list[Status]) -> list[Status]:
         """Corrects what MLflow last heard by whether each job lives, and adds unheard-of ones."""
-        found = {status.id: status for status in statuses}
+        heard = {status.id: status for status in statuses}
         for search_id, job in self._latest().items():
-            if (status := found.get(search_id)) is None:
-                found[search_id] = _unheard_of(job)
-            elif job.is_live and _is_outdated(status, job):
-                found[search_id] = replace(status, state=SearchState.RUNNING, message=None)
-            elif status.state is SearchState.RUNNING and not job.is_live:
-                note = f"its job has ended; `rung resume {search_id}` carries on"
-                found[search_id] = replace(status, state=SearchState.DIED, message=note)
-        return list(found.values())
+            status = heard.get(search_id)
+            heard[search_id] = corrected(status, job) if status else status_of(job)
+        return list(heard.values())
 
     def forget(self, search_id: str) -> None:
         for job in self._of(search_id):
@@ -173,7 +160,7 @@ class Jobs:
         if overrides := arguments.get("overrides"):
             filled = resolve_env({k: v for k, v in overrides.items() if k.startswith("env.")})
             arguments = {**arguments, "overrides": overrides | filled}
-        search_id = labels[_SEARCH] if labels else None
+        search_id = labels[SEARCH] if labels else None
         request = {"verb": verb, "arguments": arguments, "search": search_id, "env": env}
         job_id = f"rung-{search_id or verb}-{secrets.token_hex(3)}"
         command = "python -P -m rung.service.job"
@@ -181,12 +168,12 @@ class Jobs:
         return job_id
 
     def _of(self, search_id: str) -> list[Job]:
-        return [job for job in self._api.jobs() if job.metadata.get(_SEARCH) == search_id]
+        return [job for job in self._api.jobs() if job.metadata.get(SEARCH) == search_id]
 
     def _latest(self) -> dict[str, Job]:
         """Each search's live job or, if it has none, its latest."""
         jobs = sorted(self._api.jobs(), key=lambda job: job.is_live)
-        return {job.metadata[_SEARCH]: job for job in jobs if _SEARCH in job.metadata}
+        return {job.metadata[SEARCH]: job for job in jobs if SEARCH in job.metadata}
 
     def _lines(self, job_id: str, follow: bool) -> Iterator[str]:
         shown = 0
@@ -232,23 +219,6 @@ def _archive(request: dict[str, Any], payload: Path | None) -> bytes:
 
 def _is_rays(line: str) -> bool:
     return "\tINFO job_manager.py:" in line or line.startswith("Running entrypoint for job")
-
-
-def _is_outdated(status: Status, live: Job) -> bool:
-    """Whether MLflow tells of an ending that this job has put, or is about to put, behind it."""
-    is_from_before = (status.as_of or 0) < live.started
-    has_ended = status.state is not SearchState.RUNNING
-    return status.state is SearchState.DIED or (has_ended and is_from_before)
-
-
-def _unheard_of(job: Job) -> Status:
-    search_id, name = job.metadata[_SEARCH], job.metadata[_NAME]
-    state = SearchState.RUNNING if job.is_live else _BY_EXIT.get(job.exit_code, SearchState.DIED)
-    message = "known only by its job, since MLflow has not told of it"
-    created = float(job.metadata.get(_CREATED, job.started))
-    return Status(
-        search_id, name, "search", state, message, created, "", None, {}, 0, 0, 0, None, 0, None
-    )
 
 
 def remember_code(search_id: str, program: Program) -> None:

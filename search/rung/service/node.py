@@ -13,7 +13,7 @@ from pathlib import Path
 
 from rung.errors import InputError, RungError
 from rung.service.credentials import ray_token_place
-from rung.service.processes import Roster
+from rung.service.roster import Roster
 from rung.service.supervisor import Plan, wind_down
 from rung.store.home import Home
 from rung.store.secrets import Redactor

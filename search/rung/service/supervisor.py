@@ -3,7 +3,6 @@
 Its argument is a `Plan` as JSON. It lives until Ray exits or it is sent SIGTERM.
 """
 
-import ctypes
 import json
 import os
 import signal
@@ -16,13 +15,12 @@ from pathlib import Path
 
 import psutil
 
-from rung.service.processes import Roster, running_module, send, wait_for, with_descendants
+from rung.processes import adopt_orphans, running_module, send, wait_for, with_descendants
+from rung.service.roster import Roster
 
 SEARCH_GRACE = 30
 """Seconds that searches get to record that they stopped, and to tell MLflow."""
 SERVICE_GRACE = 10
-
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,7 @@ def supervise(plan: Plan) -> int:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
-    if sys.platform == "linux":  # Orphans become this process's children, so none is lost.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     roster = Roster(Path(plan.roster))
     services = [subprocess.Popen(command) for command in (plan.ray, plan.tracking) if command]
     try:

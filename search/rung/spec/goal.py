@@ -28,6 +28,9 @@ class Metric(Section):
         """The value turned so that lower is better. Turning it again gives the value back."""
         return -value if self.goal == "maximize" else value
 
+    def __str__(self) -> str:
+        return f"{self.goal} {self.name}"
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -86,6 +89,10 @@ class Goal:
             return None
         violation = sum(c.violation(latest.get(c.name)) for c in self.constraints)
         return Score(violation, tuple(m.loss(latest[m.name]) for m in self.objectives))
+
+    def value(self, score: Score) -> float:
+        """The first objective, as the trainable reported it."""
+        return self.objectives[0].loss(score.losses[0])
 
     def reached(self, score: Score) -> bool:
         """Whether there are targets and `score` meets all of them."""

@@ -1,25 +1,19 @@
 """Reads a spec from YAML, applies overrides, and says where in the file a fault lies."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, YAMLError, events
-from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from rung.errors import InputError, did_you_mean
 from rung.params import with_value
 from rung.spec.grammar import FieldError
 from rung.spec.model import Spec
+from rung.spec.yaml_text import line_of, parse_yaml
 
 MAX_BYTES = 200_000
-MAX_DEPTH = 32
-MAX_VALUES = 100_000
 
 _OTHER_SPELLINGS = {
     "program": "command",
@@ -37,13 +31,6 @@ _OTHER_SPELLINGS = {
     "param_space": "parameters",
     "direction": "goal",
 }
-
-
-class _Constructor(SafeConstructor):
-    """Leaves a date such as 2026-01-31 as the text it was typed as."""
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
 def load_spec(path: Path, overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -81,66 +68,9 @@ def build_spec(
             if any(f"{field}.".startswith(f"{name}.") for name in overrides):
                 place = "override: "
             else:
-                place = f"{source[0]}:{_line(source[1], path)}: " if source else ""
+                place = f"{source[0]}:{line_of(source[1], path)}: " if source else ""
             lines.append(f"{place}{field}: {message}")
         raise InputError("\n".join(lines)) from None
-
-
-def parse_yaml(text: bytes, origin: str) -> Any:
-    """YAML 1.2, so `1e-3` is a number and `off` is a word, within the limits on size."""
-    try:
-        _check_limits(text, origin)
-        return _yaml().load(io.BytesIO(text))
-    except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = str(error.problem)
-        if isinstance(error, DuplicateKeyError):
-            problem = f"{problem.partition(' with value')[0]}; keep one"
-        elif "'\\t'" in problem:
-            problem = "a tab is not allowed here; indent with spaces"
-        raise InputError(f"{origin}:{line}: {problem}") from None
-    except (YAMLError, ValueError, TypeError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f"{origin}: not YAML in UTF-8 ({reason})") from None
-
-
-def _yaml() -> YAML:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Constructor
-    return yaml
-
-
-def _check_limits(text: bytes, origin: str) -> None:
-    """Counts values and depth as if aliases were written out, without writing them out."""
-    anchors: dict[str, tuple[int, int]] = {}
-    open_nodes: list[tuple[str, int, list[int]]] = []
-    values = 0
-    for event in _yaml().parse(io.BytesIO(text)):
-        depth = 0
-        if isinstance(event, events.CollectionStartEvent):
-            anchors[event.anchor] = (
-                MAX_VALUES + 1,
-                0,
-            )  # An alias inside its own anchor is endless.
-            open_nodes.append((event.anchor, values, [0]))
-            values += 1
-        elif isinstance(event, events.CollectionEndEvent):
-            anchor, before, depths = open_nodes.pop()
-            depth = max(depths) + 1
-            anchors[anchor] = (values - before, depth)
-        elif isinstance(event, events.NodeEvent):
-            is_alias = isinstance(event, events.AliasEvent)
-            count, depth = anchors.get(event.anchor, (1, 0)) if is_alias else (1, 0)
-            values += count
-        if open_nodes:
-            open_nodes[-1][2].append(depth)
-        where = f"{origin}:{event.start_mark.line + 1}"
-        if isinstance(event, events.ScalarEvent) and not event.style and "\xa0" in event.value:
-            raise InputError(f"{where}: replace its no-break spaces with plain ones, or quote them")
-        if len(open_nodes) + depth > MAX_DEPTH:
-            raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels")
-        if values > MAX_VALUES:
-            raise InputError(f"{where}: over the limit of {MAX_VALUES:,} values, counting aliases")
 
 
 def plain(value: Any) -> Any:
@@ -186,19 +116,3 @@ def _keys_beside(path: tuple[str | int, ...]) -> list[str]:
         options = (annotation, *get_args(annotation))
         section = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
     return list(section.model_fields)
-
-
-def _line(text: bytes, path: tuple[str | int, ...]) -> int:
-    """The line of the field, or of the nearest thing around it that the file has."""
-    node, line = _yaml().compose(io.BytesIO(text)), 0
-    for step in path:
-        if isinstance(node, MappingNode):
-            found = [(key, value) for key, value in node.value if key.value == str(step)]
-        elif isinstance(node, SequenceNode) and isinstance(step, int):
-            found = [(item, item) for item in node.value[step : step + 1]]
-        else:
-            found = []
-        if not found:
-            break
-        line, node = found[0][0].start_mark.line, found[0][1]
-    return line + 1

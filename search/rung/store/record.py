@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -95,6 +95,12 @@ class Entry:
     attempt: int = 0
     """How often it was started afresh after failing."""
     revision: int = 0
+
+    def interrupted(self) -> Self:
+        """The trial as it stands once its search is no longer running."""
+        if self.state is State.RUNNING:
+            return replace(self, state=State.CANCELLED, on_worker=False)
+        return replace(self, on_worker=False) if self.on_worker else self
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import asdict, replace
 
-from rung.results.search import Search, interrupted
+from rung.results.search import Search
 from rung.store.home import Home
 from rung.store.ledger import PARENT, Sent
 from rung.store.record import Entry, Header, SearchState
@@ -45,17 +45,12 @@ class Mirror:
                 self._ledger.put(number, known[number])
         self._sent = known
 
-    def sync(self, state: SearchState) -> bool:
-        """Sends what is new, taking the search to be in `state`. Says whether there was any."""
+    def sync(self, state: SearchState) -> None:
+        """Sends what is new, taking the search to be in `state`."""
         header, is_live = self._search.record.header(), state is SearchState.RUNNING
         self._open_parent(header, is_live)
-        entries = self._search.entries()
-        due = [
-            e
-            for e in (entries if is_live else map(interrupted, entries))
-            if self._is_due(e, is_live)
-        ]
-        for entry in due:
+        entries = [e if is_live else e.interrupted() for e in self._search.entries()]
+        for entry in [e for e in entries if self._is_due(e, is_live)]:
             try:
                 self._sync_trial(entry, is_live)
             except Exception as error:
@@ -70,7 +65,6 @@ class Mirror:
             self._publish_if_due()
         else:
             self._close_parent(header, state)
-        return bool(due)
 
     def _is_due(self, entry: Entry, is_live: bool) -> bool:
         sent = self._sent.get(entry.number)
@@ -90,7 +84,7 @@ class Mirror:
         curve = self._search.record.curve(entry.number, after=sent.epochs)
         metrics = [point(k, v, e.time, e.number) for e in curve for k, v in e.metrics.items()]
         if has_ended and entry.state.can_win and entry.score and not entry.score.violation:
-            score = self._spec.metric[0].loss(entry.score.losses[0])
+            score = self._spec.goal.value(entry.score)
             metrics.append(point("rung.score", score, entry.started or 0, entry.best_epoch or 0))
         if not sent.has_params:
             self._runs.attach(sent, {"config.json": json.dumps(config, indent=2).encode()})

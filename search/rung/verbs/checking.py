@@ -24,7 +24,7 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
     return Plan(
         name=valid.name,
         method=valid.method,
-        goal=[f"{m.goal} {m.name}" for m in valid.metric] + valid.constraints,
+        goal=[*map(str, valid.metric), *valid.constraints],
         space={p.name: _describe(p) for p in valid.space.parameters},
         variants=list(valid.variants),
         trials=valid.budget * valid.repeats,

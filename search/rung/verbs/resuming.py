@@ -106,7 +106,7 @@ def _refuse_edited_file(search: Search) -> None:
 def _differences(old: Spec, new: Spec, keys: tuple[str, ...] | list[str]) -> str:
     def fields(spec: Spec) -> dict[str, str]:
         data = spec.model_dump(include=set(keys))
-        data["metric"] = [f"{metric.goal} {metric.name}" for metric in spec.metric]
+        data["metric"] = list(map(str, spec.metric))
         return {name: identity(value) for name, value in flatten(data).items()}
 
     before, after = fields(old), fields(new)

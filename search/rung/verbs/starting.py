@@ -96,11 +96,11 @@ def _priors(request: Request, address: str | None) -> list[Trial]:
     if spec.learn_from is None:
         return []
     earlier = open_search(spec.learn_from, address=address)
-    ours, theirs = ([f"{m.goal} {m.name}" for m in s.metric] for s in (spec, earlier.spec))
+    ours, theirs = (" and ".join(map(str, s.metric)) for s in (spec, earlier.spec))
     if ours != theirs:
         raise InputError(
-            f"learn_from: {earlier.id} sought to {' and '.join(theirs)}, not to "
-            f"{' and '.join(ours)}; name a search with the same metric"
+            f"learn_from: {earlier.id} sought to {theirs}, not to {ours}; "
+            "name a search with the same metric"
         )
     return list(earlier.record.history())
 

@@ -1,6 +1,5 @@
 """Process-wide state, put back between legs so that no trial depends on the one before."""
 
-import ctypes
 import os
 import random
 import sys
@@ -30,7 +29,6 @@ _TORCH_FLAGS = (
     "backends.cudnn.conv.fp32_precision",
 )
 _SHARED_HELPERS = ("resource_tracker", "forkserver", "compile_worker", "torch_shm_manager")
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _torch_settings(torch: ModuleType) -> list[Setting]:
@@ -109,12 +107,6 @@ class Seeder:
         np.random.seed(seed)
         if torch := sys.modules.get("torch"):
             torch.manual_seed(seed)
-
-
-def adopt_orphans() -> None:
-    """Makes this process the parent of any descendant whose own parent exits."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def end_children() -> bool:

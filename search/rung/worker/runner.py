@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn, cast
 
 from rung.errors import RungError
+from rung.processes import adopt_orphans
 from rung.store.files import Files
 from rung.worker import forms, isolation, tune_session
 from rung.worker.code import Code
@@ -137,7 +138,7 @@ class Runner:
 
 def _prepare_process() -> None:
     tune_session.install()
-    isolation.adopt_orphans()
+    adopt_orphans()
     faulthandler.enable(2, all_threads=False)
     sys.dont_write_bytecode = True
     leave, own_pid = os._exit, os.getpid()

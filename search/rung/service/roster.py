@@ -1,14 +1,14 @@
 """Remembering processes so that a later command ends those, and no others."""
 
 import json
-import os
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from rung.processes import is_alive
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -55,40 +55,3 @@ def _boot() -> str:
 def _start_time(process: psutil.Process) -> float:
     """Counted from boot, so that setting the clock does not change it."""
     return process.create_time() - psutil.boot_time()
-
-
-def is_alive(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
-def with_descendants(processes: Iterable[psutil.Process]) -> set[psutil.Process]:
-    found = set()
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            found |= {process, *process.children(recursive=True)}
-    return {process for process in found if is_alive(process) and process.pid != os.getpid()}
-
-
-def running_module(processes: Iterable[psutil.Process], module: str) -> list[psutil.Process]:
-    """Those that were started as `python -m module`."""
-    found = []
-    for process in processes:
-        with suppress(psutil.Error):
-            if module in process.cmdline()[:5]:
-                found.append(process)
-    return found
-
-
-def send(processes: Iterable[psutil.Process], signal: int) -> None:
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal)
-
-
-def wait_for(processes: Iterable[psutil.Process], seconds: float) -> None:
-    """Returns when all have ended, reaped or not, or when the time is up."""
-    left, deadline = list(processes), time.monotonic() + seconds
-    while (left := [p for p in left if is_alive(p)]) and time.monotonic() < deadline:
-        time.sleep(0.05)
