@@ -1,6 +1,7 @@
 """The Python API, used as from a notebook: no file, a thread of its own, a running event loop."""
 
 import asyncio
+from importlib.metadata import version
 
 import pytest
 
@@ -45,3 +46,7 @@ def test_reading_imports_none_of_the_heavy_libraries(project):
         print({"ray", "mlflow", "optuna", "torch", "pandas"} & set(sys.modules))
     """)
     assert said.endswith("set()\n")
+
+
+def test_the_command_tells_its_version(project):
+    assert project.rung("--version") == f"rung {version('rung')}\n"

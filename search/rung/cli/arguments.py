@@ -1,6 +1,6 @@
 """The command line's grammar."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -90,8 +90,17 @@ _COMMANDS = {
 }
 
 
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Slower to import than all else in `--help`.
+
+        print(f"rung {version('rung')}")
+        parser.exit()
+
+
 def parse(argv: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(prog="rung", description="Distributed hyperparameter search.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, grammar) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
