@@ -45,17 +45,21 @@ def main() -> None:
         prepare(data, Path(scratch))
         for name, workload in WORKLOADS.items():
             usual = Usual(TRIAL | {"workload": name, "data": scratch, "loader_workers": 0})
-            rung = ImageTrainable(workload.constants | data | TRIAL)
+            config = workload.constants | data | TRIAL
+            rung, in_full = (ImageTrainable(config | {"mixed_precision": m}) for m in (True, False))
             if rung.device.type != "cpu":
                 raise SystemExit("Hide the GPU first: CUDA_VISIBLE_DEVICES=")
-            rounds = [(seconds(usual.epoch), seconds(rung.step)) for _ in range(1 + ROUNDS)][1:]
-            theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-            ratios = sorted(one / other for one, other in rounds)
-            print(
-                f"{workload.title}: baseline one {theirs:.2f} s, Rung {ours:.2f} s, "
-                f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f})",
-                flush=True,
-            )
+            epochs = (usual.epoch, rung.step, in_full.step)
+            rounds = [list(map(seconds, epochs)) for _ in range(1 + ROUNDS)][1:]
+            theirs, *ours = zip(*rounds, strict=True)
+            print(f"{workload.title}: baseline one {statistics.median(theirs):.2f} s")
+            for name, times in zip(("Rung", "Rung in float32"), ours, strict=True):
+                ratios = sorted(one / other for one, other in zip(theirs, times, strict=True))
+                print(
+                    f"  {name} {statistics.median(times):.2f} s, {statistics.median(ratios):.2f}x "
+                    f"({ratios[0]:.2f} to {ratios[-1]:.2f})",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
