@@ -28,8 +28,12 @@ def test_constraints_and_learning_from_an_earlier_search(project):
     wider = ["name=wider", "learn_from=s", "parameters.x.min=-1.0", "trials=2"]
     project.rung("run", "s.yaml", *wider)
     assert 0.35 < project.trials("wider")[1]["score"] < 0.6  # The first after `start_with`.
-    said = project.rung("run", "s.yaml", *wider, "metric.goal=minimize", code=2)
-    assert "name a search with the same metric" in said
+
+    project.rung("run", "s.yaml", *wider, "constraints=latency_ms <= 1.5")
+    assert project.trials("wider")[1]["score"] < 0.3
+    said = project.rung("run", "s.yaml", *wider, "metric.name=f1", code=2)
+    assert "no trial of s-" in said
+    assert "reported f1" in said
 
 
 def test_several_objectives_give_a_front_and_still_stop_early(project):

@@ -51,6 +51,7 @@ def test_numbers_are_numbers_and_words_are_words(load):
         ("parameters:\n\ta: 1", "indent with spaces"),
         ("parameters:\xa0{a: 1}", "no-break spaces"),
         ("method: grid\nparameters:\n  a: {min: 0.0, max: 1.0}", "add `step`"),
+        ("method: random\nlearn_from: a\nparameters: {}", "learns from nothing"),
         ("timeout: soon\nparameters: {}", "is not a duration"),
         ("constraints: [fast]\nparameters: {}", "is not a constraint"),
         ("start_with: [{a: 3}]\nparameters:\n  a: {min: 0, max: 2}", "widen the space"),

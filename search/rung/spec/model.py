@@ -239,6 +239,9 @@ class Spec(Section):
     def _check_method(self) -> None:
         if self.variants and self.method != "grid":
             raise FieldError(("method",), "variants are compared in a grid; write `method: grid`")
+        if self.learn_from and self.method != "bayes":
+            message = f"a {self.method} search learns from nothing; write `method: bayes`"
+            raise FieldError(("learn_from",), message)
         if self.repeats > 1 and self.early_stopping:
             message = "repeats are averaged in full, so write `early_stopping: none`"
             raise FieldError(("early_stopping",), message)

@@ -92,17 +92,23 @@ def _record(
 
 
 def _priors(request: Request, address: str | None) -> list[Trial]:
+    """The trials of the search to learn from, scored by this search's goal and not by their own."""
     spec = request.spec
     if spec.learn_from is None:
         return []
-    earlier = open_search(spec.learn_from, address=address)
-    ours, theirs = (" and ".join(map(str, s.metric)) for s in (spec, earlier.spec))
-    if ours != theirs:
-        raise InputError(
-            f"learn_from: {earlier.id} sought to {theirs}, not to {ours}; "
-            "name a search with the same metric"
-        )
-    return list(earlier.record.history())
+    earlier, priors = open_search(spec.learn_from, address=address), []
+    for entry in earlier.entries():
+        trial = Trial(entry.number, entry.params, state=entry.state)
+        latest: dict[str, float] = {}
+        for metrics in earlier.curve(entry.number):
+            latest |= metrics
+            trial.curve.append(spec.goal.score(metrics, latest))
+        if trial.best() or not trial.state.can_win:
+            priors.append(trial)
+    if not any(trial.best() for trial in priors):
+        names = " and ".join(metric.name for metric in spec.metric)
+        raise InputError(f"learn_from: no trial of {earlier.id} reported {names}; name another")
+    return priors
 
 
 def _pack_data(program: Program, draft: SearchFolder) -> None:
