@@ -19,7 +19,8 @@ def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
         digits = load_digits()
         model = mlflow.pyfunc.load_model({outcome["model_uri"]!r})
         guesses = model.predict(digits.images[..., None].astype("uint8")).argmax(1)
-        print((guesses == digits.target).mean())
+        classes = model.metadata.metadata["classes"]
+        print(sum(classes[g] == str(y) for g, y in zip(guesses, digits.target)) / len(guesses))
     """)
     assert float(accuracy) > 0.9
 

@@ -182,7 +182,7 @@ def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence
             shutil.copy(source / "model.pkl", folder.model / f"member-{index}.pkl")
     shutil.copy(sources[0] / "example.npz", folder.model)
     needs = sorted({need for entry in members for need in _facts(folder, entry)["requirements"]})
-    (folder.model / "manifest.json").write_text(
-        json.dumps({"weights": used, "requirements": needs})
-    )
+    classes = _facts(folder, members[0])["classes"]
+    manifest = {"weights": used, "requirements": needs, "classes": classes}
+    (folder.model / "manifest.json").write_text(json.dumps(manifest))
     return True

@@ -19,6 +19,7 @@ def log(runs: Runs, sent: Sent, folder: Path, register_as: str | None) -> str:
     import mlflow.pyfunc
     from mlflow.models import infer_signature
 
+    manifest = json.loads((folder / "manifest.json").read_bytes())
     with np.load(folder / "example.npz") as example:
         batch = example["input"]
         signature = infer_signature(
@@ -31,7 +32,8 @@ def log(runs: Runs, sent: Sent, folder: Path, register_as: str | None) -> str:
             data_path=str(folder),
             code_paths=[shutil.copy(loader.__file__, f"{scratch}/{_LOADER}.py")],
             signature=signature,
-            pip_requirements=json.loads((folder / "manifest.json").read_bytes())["requirements"],
+            pip_requirements=manifest["requirements"],
+            metadata={"classes": manifest["classes"]},
         )
         runs.artifacts(sent).log_artifacts(f"{scratch}/model", "model")
     return _register(runs, sent, register_as) if register_as else f"runs:/{sent.run_id}/model"
