@@ -45,10 +45,15 @@ def write_folder(root, save, parts=("",) * 60):
         save(pixels, root / part / name / f"{number:02}")
 
 
-def search(project, name, data, code=0, **parameters):
+def search(project, name, data, code=0, trials=None, **parameters):
     parameters = {"data": data, "widths": 4, "lr": 0.03, "batch_size": 8, **parameters}
     project.spec(
-        name=name, trainable="image", metric=ACCURACY, method="grid", parameters=parameters
+        name=name,
+        trainable="image",
+        metric=ACCURACY,
+        method="grid",
+        trials=trials,
+        parameters=parameters,
     )
     return project.rung("run", f"{name}.yaml", code=code)
 
@@ -102,14 +107,17 @@ def test_members_that_held_out_other_rows_make_no_ensemble(project, trials):
     assert "have different val splits" in project.rung("ensemble", "seeds", code=1)
 
 
-def test_changed_data_is_read_again_and_a_checkpoint_keeps_its_test_rows(project, trials):
-    folder = project.path / "clean"
-    for number, file in enumerate(sorted(folder.glob("dark/*"))):
-        Image.open(file).rotate(180).save(folder / "dark" / f"new-{number}.png")
-    continued = project.json("continue", "s", "--trial", trials["clean"]["number"], "--epochs", 1)
-    afresh = project.json("retrain", "s", "--trial", trials["clean"]["number"], "--epochs", 1)
-    assert [sum(row) for row in continued["confusion"]] == [3, 3]
-    assert [sum(row) for row in afresh["confusion"]] == [6, 3]
+def test_data_that_grows_is_read_again_but_the_same_rows_stay_held_out(project):
+    write_folder(project.path / "growing", save_clean)
+    search(project, "growing", "growing", stream={"values": [False, True]}, trials=1)
+    for number, pixels in enumerate([*GREYS[30:], *GREYS[30:] - 1, *GREYS[30:] - 2]):
+        Image.fromarray(pixels).resize((20, 20)).save(project.path / f"growing/dark/x{number}.png")
+    project.rung("resume", "growing", "--trials", 2)
+    before, after = project.trials("growing")
+    assert numbers(after) != numbers(before)  # On a CPU, `stream` alone changes nothing.
+
+    outcome = project.json("ensemble", "growing", "--all-data")  # It compares the splits.
+    assert [sum(row) for row in outcome["confusion"]] == [3, 3]
 
 
 def test_broken_images_are_named_and_end_the_search_at_once(project):

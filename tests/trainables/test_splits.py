@@ -11,10 +11,10 @@ from rung_trainables.settings import TextSettings
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
 
-def splits_of(labels, parts=None, keys=None, **parameters):
+def splits_of(labels, parts=None, keys=None, earlier=None, **parameters):
     keys = np.arange(len(labels)) if keys is None else keys
     parts = np.zeros_like(labels) if parts is None else parts
-    return split(labels, parts, keys, TextSettings.parse({"data": "table"} | parameters))
+    return split(labels, parts, keys, TextSettings.parse({"data": "table"} | parameters), earlier)
 
 
 @quick
@@ -38,6 +38,22 @@ def test_no_group_straddles_splits_even_where_the_data_has_it_do_so(seed, own_sp
     splits = splits_of(labels, random.choice([0, 0, 0, *own_splits], 200), groups)
     sets = [set(groups[rows]) for rows in (splits.train, splits.val, splits.test)]
     assert sum(map(len, sets)) == len(set.union(*sets)) == len(set(groups))
+
+
+@quick
+@given(st.integers(0, 1000), st.sampled_from([(), (1,), (2,), (1, 2)]), st.booleans())
+def test_splitting_like_an_earlier_run_repeats_it_and_survives_new_rows(seed, own_splits, subset):
+    random = np.random.default_rng(seed)
+    labels, keys = random.integers(3, size=300), random.integers(200, size=300)
+    parts = np.append(random.choice([0, 0, 0, *own_splits], 200), [0] * 100)
+    sizes = {"test_size": 5, "train_size": 20} if subset else {}
+    first = splits_of(labels[:200], parts[:200], keys[:200], **sizes)
+    again = splits_of(labels[:200], parts[:200], keys[:200], first.keys, **sizes)
+    np.testing.assert_equal(vars(again), vars(first))
+
+    grown = splits_of(labels, parts, keys, first.keys, split_seed=1, **sizes)
+    assert {k: set(v) for k, v in grown.keys.items()} == {k: set(v) for k, v in first.keys.items()}
+    assert not set(keys[grown.train]) & {*first.keys["val"], *first.keys["test"]}
 
 
 def test_own_splits_are_kept_and_subsets_are_balanced():

@@ -160,7 +160,7 @@ def test_a_checkpoint_keeps_its_held_out_rows_when_the_data_grows(build, tmp_pat
 
 
 def test_what_was_trained_on_all_the_data_has_nothing_to_validate_on(build):
-    with pytest.raises(ValueError, match="held out no val rows"):
+    with pytest.raises(ValueError, match="trained on the validation rows"):
         build("image").continue_from(build("image", all_data=True).state_dict())
 
 

@@ -30,14 +30,19 @@ class ImageTrainable(Classifier):
 
     settings: ImageSettings
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = ImageSettings.parse(config)
-        dataset = load_images(settings)
-        splits = split(dataset.labels, dataset.parts, dataset.keys, settings)
+        dataset = load_images(settings, (settled or {}).get("size", ()))
+        splits = split(dataset.labels, dataset.parts, dataset.keys, settings, settled)
         stride = max(1, len(splits.train) * dataset.inputs[0].size // _SAMPLE_VALUES)
         sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
         model = _build_model(settings, sample, len(dataset.classes))
         super().__init__(settings, dataset, splits, model)
+
+    def settled(self) -> dict[str, Any] | None:
+        """Adds the default size, which moves with the median."""
+        size = {} if self.settings.image_size else {"size": self.feed.dataset.inputs.shape[1:3]}
+        return (splits := super().settled()) and splits | size
 
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
         """A CPU module from uint8 [N, H, W, C] to class probabilities, and a made-up input."""

@@ -28,10 +28,10 @@ class TextTrainable(Classifier):
 
     settings: TextSettings
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
+    def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = TextSettings.parse(config)
         self.corpus = corpus = load_texts(settings)
-        splits = split(corpus.labels, corpus.parts, _keys(corpus), settings)
+        splits = split(corpus.labels, corpus.parts, _keys(corpus), settings, settled)
         ranked, longest = _survey(corpus, splits.train.tobytes())
         self.words, self.length = ranked[: settings.vocab_size], min(longest, settings.max_tokens)
         dataset = _encode(corpus, self.words, self.length)

@@ -146,7 +146,7 @@ def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.n
         if any(told.setdefault(key, value) != value for key, value in traits.items()):
             raise RungError(
                 f"{member.variant} and {members[0].variant} have different {split} splits; "
-                "members must share their data and its split"
+                "members must hold out the same rows of the same data"
             )
     return np.stack([probabilities for probabilities, _ in found]), found[0][1]
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from rung.driver.dispatcher import Dispatcher
-from rung.store.files import walk
+from rung.store.files import walk, write_files
 from rung.store.folder import SearchFolder
 from rung.store.ledger import Ledger
 from rung.store.record import SearchState
@@ -25,6 +25,7 @@ from rung.store.secrets import Redactor
 from rung.worker.protocol import Address, Briefing, Parcel
 
 RUN_ID_SECONDS = 120
+_OWN_METHODS = ("briefing", "parcel", "settle", "run_id")
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -44,6 +45,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.folder, self.dispatcher, self.redact = folder, dispatcher, redact
         self._briefing = briefing
         self._parcels: dict[str, Parcel] = {}
+        self._settling = threading.Lock()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def briefing(self) -> Briefing:
@@ -68,6 +70,16 @@ class Server(socketserver.ThreadingTCPServer):
         for folder, _, names in os.walk(path):
             yield Path(folder)
             yield from (file for name in names if not (file := Path(folder, name)).is_symlink())
+
+    def settle(self, name: str, offer: str | None) -> str | None:
+        """The first offer that any worker made under this name, in this search or its sources."""
+        file = self.folder.settled / f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.json"
+        with self._settling:
+            if offer and not file.exists():
+                write_files(self.folder.drafts, {file.name: offer.encode()})
+                file.parent.mkdir(exist_ok=True)
+                (self.folder.drafts / file.name).rename(file)
+            return file.read_text() if file.exists() else None
 
     def run_id(self, trial: int) -> str | None:
         """Waits until the mirror has made the trial's run, unless MLflow is out of reach."""
@@ -112,7 +124,7 @@ class _Connection(socketserver.StreamRequestHandler):
             self._reply(None)
             getattr(self, method)(*arguments)
             return False
-        desk = self.server if method in ("briefing", "parcel", "run_id") else self.server.dispatcher
+        desk = self.server if method in _OWN_METHODS else self.server.dispatcher
         self._reply(getattr(desk, method)(*arguments))
         return True
 

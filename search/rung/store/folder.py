@@ -42,6 +42,11 @@ class SearchFolder:
         return self.path / "drafts"
 
     @property
+    def settled(self) -> Path:
+        """The rows that the built-in trainables hold out, so that every trial uses the same."""
+        return self.path / "settled"
+
+    @property
     def model(self) -> Path:
         return self.path / "model"
 

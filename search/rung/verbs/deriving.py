@@ -98,6 +98,9 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
     with home.creating(search_id) as draft:
         for place, (name, index) in enumerate(origins):
             shutil.copytree(sources[name].folder.code(index), draft.code(place), symlinks=True)
+        for search in reversed(sources.values()):
+            if search.folder.settled.exists():
+                shutil.copytree(search.folder.settled, draft.settled, dirs_exist_ok=True)
         with closing(create_record(draft, header, env | resolve_env(spec.env))) as record:
             for number, pick in enumerate(picks):
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label

@@ -11,7 +11,6 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from rung.params import Params
 from rung.store.files import Files
 from rung.tracking.loader import run_model
 from rung.worker.forms import abilities
@@ -21,13 +20,12 @@ from rung.worker.state import load_state
 
 
 def evaluate(
-    target: Any, config: Params, checkpoint: Files, wanted: Evaluation, own: Iterable[ModuleType]
+    trainable: Any, checkpoint: Files, wanted: Evaluation, own: Iterable[ModuleType]
 ) -> Files:
     """`facts.json`, a `.npz` of predictions for each split, and `model.pkl` with `example.npz`."""
-    able = abilities(target)
+    able = abilities(type(trainable))
     facts: dict[str, Any] = {}
     files = {}
-    trainable = target(config)
     trainable.load_state_dict(load_state(checkpoint))
     facts["classes"] = [str(name) for name in getattr(trainable, "classes", [])]
     if wanted.test and "test" in able:

@@ -1,13 +1,14 @@
 """Trains each form of Python trainable: a class, a generator or a Ray Tune function."""
 
 import inspect
+import json
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from typing import Any
 
 from rung.errors import RungError
-from rung.params import Params
-from rung.worker.protocol import Leg
+from rung.params import Params, identity
+from rung.worker.protocol import Desk, Leg
 from rung.worker.reporter import Reporter
 from rung.worker.state import Snapshot, load_state, restore_generators, with_new_settings
 from rung.worker.tune_session import TuneSession
@@ -23,9 +24,24 @@ def abilities(target: Any) -> list[str]:
     return [*methods, "continue"] if "load_state_dict" in methods else []
 
 
-def train(target: Any, config: Params, leg: Leg, report: Reporter) -> None:
+def build(target: Any, config: Params, leg: Leg, desk: Desk) -> Any:
+    """An instance of a class. A built-in one splits its data as the search's first trial did."""
+    if not hasattr(target, "step"):
+        raise RungError(f"{target.__name__} needs a `step` method that trains one epoch")
+    if not target.__module__.startswith("rung_trainables."):
+        return target(config)
+    name = identity([leg.config.get(key) for key in target.SPLIT_PARAMETERS])
+    if settled := desk.settle(name, None):
+        return target(config, json.loads(settled))
+    trainable = target(config)
+    if offer := trainable.settled():
+        desk.settle(name, json.dumps(offer))
+    return trainable
+
+
+def train(target: Any, config: Params, leg: Leg, desk: Desk, report: Reporter) -> None:
     if inspect.isclass(target):
-        _train_class(target, config, leg, report)
+        _train_class(build(target, config, leg, desk), leg, report)
         return
     with TuneSession(leg, report):
         result = target(config)
@@ -36,12 +52,9 @@ def train(target: Any, config: Params, leg: Leg, report: Reporter) -> None:
             report(result)
 
 
-def _train_class(target: Any, config: Params, leg: Leg, report: Reporter) -> None:
-    if not hasattr(target, "step"):
-        raise RungError(f"{target.__name__} needs a `step` method that trains one epoch")
-    has_state = hasattr(target, "state_dict")
-    can_pause = has_state and hasattr(target, "load_state_dict")
-    trainable = target(config)
+def _train_class(trainable: Any, leg: Leg, report: Reporter) -> None:
+    has_state = hasattr(trainable, "state_dict")
+    can_pause = has_state and hasattr(trainable, "load_state_dict")
     if leg.checkpoint and leg.checkpoint_epoch:
         trainable.load_state_dict(load_state(leg.checkpoint))
         restore_generators(leg.checkpoint)

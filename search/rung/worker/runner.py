@@ -88,8 +88,9 @@ class Runner:
             return train_script(site.program, code, config, leg, self._briefing.metric, report)
         if leg.evaluation and leg.checkpoint:
             own = self._code.modules().values()
-            return evaluate(self._code.target, config, leg.checkpoint, leg.evaluation, own)
-        forms.train(self._code.target, config, leg, report)
+            trainable = forms.build(self._code.target, config, leg, self._desk)
+            return evaluate(trainable, leg.checkpoint, leg.evaluation, own)
+        forms.train(self._code.target, config, leg, self._desk, report)
         return None
 
     def _load(self, index: int) -> Site:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rung_trainables.data.cache import cache_home
-from rung_trainables.data.dataset import Dataset, Part, number_labels, part_named
+from rung_trainables.data.dataset import Dataset, Part, content_keys, number_labels, part_named
 from rung_trainables.data.decode import Pixels, Size, resize
 from rung_trainables.errors import InputError
 
@@ -113,12 +113,13 @@ def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
         raise InputError(f"data: the splits of {source} have image shapes {shapes}. Use one.")
 
     inputs = _to_bytes(source, np.concatenate(stacks))
+    keys = content_keys(image.tobytes() for image in inputs)
     if size and size != inputs.shape[1:3]:
         planes = np.moveaxis(inputs, 3, 1)
         resized = [[resize(Image.fromarray(plane), size) for plane in image] for image in planes]
         inputs = np.moveaxis(np.array(resized), 1, 3)
     numbers, classes = number_labels(values)
-    return Dataset.of_images(inputs, numbers, np.array(parts), classes)
+    return Dataset(inputs, numbers, np.array(parts), classes, keys)
 
 
 def _from_one_hot(source: object, labels: NDArray[Any]) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from filelock import FileLock
 from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.files import digest
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def cache_home() -> Path:

@@ -44,13 +44,7 @@ class Dataset:
     parts: Indices
     classes: tuple[str, ...]
     keys: Indices
-    """Equal for rows of equal content, in this or any other version of the data."""
-
-    @classmethod
-    def of_images(
-        cls, inputs: NDArray[np.uint8], labels: Indices, parts: Indices, classes: tuple[str, ...]
-    ) -> Dataset:
-        return cls(inputs, labels, parts, classes, content_keys(row.tobytes() for row in inputs))
+    """Equal for rows of equal content, in any version of the data and at any `image_size`."""
 
 
 def content_keys(rows: Iterable[bytes]) -> Indices:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import mmap
 import multiprocessing
 import os
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from numpy.lib.format import open_memmap
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from rung_trainables.data.dataset import Indices, content_keys
 from rung_trainables.errors import InputError
 
 Pixels = NDArray[np.uint8]
@@ -37,6 +39,9 @@ class Encoded(NamedTuple):
     name: str
     content: Path | bytes
 
+    def read(self) -> bytes:
+        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
+
 
 def usual_size(sample: Sequence[Encoded]) -> Size:
     """The median height and width, scaled down if they are those of a full-size photograph."""
@@ -49,22 +54,25 @@ def usual_size(sample: Sequence[Encoded]) -> Size:
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
-def decode(rounds: Iterable[Sequence[Encoded]], count: int, size: Size, scratch: Path) -> Pixels:
-    """All the images, mapped to a file in `scratch`. One channel if all are grey, else three."""
+def decode(
+    rounds: Iterable[Sequence[Encoded]], count: int, size: Size, scratch: Path
+) -> tuple[Pixels, Indices]:
+    """The images, mapped to a file in `scratch`, and their keys. One channel if all are grey."""
     colour = _allocate(scratch / "colour.npy", (count, *size, 3))
+    keys = np.frombuffer(mmap.mmap(-1, 8 * count), np.int64)  # shared with forked children
     start, faults = 0, []
     for images in rounds:
-        faults += _decode_in_parallel(images, colour[start : start + len(images)])
-        start += len(images)
+        rows = slice(start, start := start + len(images))
+        faults += _decode_in_parallel(images, colour[rows], keys[rows])
     if faults:
         more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if len(faults) > _FAULTS_SHOWN else []
         raise InputError("\n".join([*faults[:_FAULTS_SHOWN], *more]))
     if any((image != image[..., :1]).any() for image in colour):
-        return colour
+        return colour, keys
     grey = _allocate(scratch / "grey.npy", (count, *size, 1))
     grey[:] = colour[..., :1]
     (scratch / "colour.npy").unlink()
-    return grey
+    return grey, keys
 
 
 def resize(image: Image.Image, size: Size) -> Pixels:
@@ -81,46 +89,45 @@ def _allocate(path: Path, shape: tuple[int, ...]) -> Pixels:
     return array
 
 
-def _decode_in_parallel(images: Sequence[Encoded], out: Pixels) -> list[str]:
-    """Fills `out`, and returns what is wrong with each image that it could not decode.
+def _decode_in_parallel(images: Sequence[Encoded], out: Pixels, keys: Indices) -> list[str]:
+    """Fills `out` and `keys`, and returns what is wrong with each image that it could not decode.
 
     Forks, as a DataLoader does: small images spend their time in Python, which threads share.
     Each child ends with its share of the work, so none lingers if the trial is killed.
     """
-    context = multiprocessing.get_context("fork")
-    is_done = context.RawArray("b", len(images))
 
     def decode_rows(rows: Iterable[int]) -> list[str]:
         faults = []
         for row in rows:
             try:
-                out[row], is_done[row] = resize(_open(images[row]), out.shape[1:3]), True
+                out[row] = resize(_open(images[row]), out.shape[1:3])
+                keys[row] = content_keys([images[row].read()])[0]
             except InputError as error:
                 faults.append(str(error))
         return faults
 
     count = min(os.cpu_count() or 1, _MAX_PROCESSES, len(images) // _IMAGES_PER_PROCESS)
     shares = [range(first, len(images), count) for first in range(count)] if count > 1 else []
+    context = multiprocessing.get_context("fork")
     children = [context.Process(target=decode_rows, args=[rows]) for rows in shares]
     for child in children:
         child.start()
     for child in children:
         child.join()
-    return decode_rows(row for row in range(len(images)) if not is_done[row])
+    return decode_rows(np.flatnonzero(keys == 0).tolist())
 
 
 def _open(encoded: Encoded) -> Image.Image:
     """The image upright and in RGB, with white behind whatever is transparent."""
-    name, content = encoded
     image: Image.Image
     try:
-        with Image.open(io.BytesIO(content) if isinstance(content, bytes) else content) as image:
+        with Image.open(io.BytesIO(encoded.read())) as image:
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(
-            f"data: {name} is not a readable image ({cause}). Repair or remove it."
+            f"data: {encoded.name} is not a readable image ({cause}). Repair or remove it."
         ) from None
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -36,5 +36,5 @@ def read_folders(root: Path, files: Sequence[Path], size: Size | None, scratch: 
         )
     training = [image for image, part in zip(images, parts, strict=True) if part is Part.TRAIN]
     size = size or usual_size(training[:: max(1, len(training) // SIZE_SAMPLE)])
-    inputs = decode([images], len(images), size, scratch)
-    return Dataset.of_images(inputs, labels, np.array(parts), classes)
+    inputs, keys = decode([images], len(images), size, scratch)
+    return Dataset(inputs, labels, np.array(parts), classes, keys)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rung_trainables.data.arrays import read_named, read_npz
@@ -13,9 +14,15 @@ from rung_trainables.data.folders import read_folders
 from rung_trainables.settings import ImageSettings
 
 
-def load_images(settings: ImageSettings) -> Dataset:
-    """[N, H, W, C] uint8 images."""
-    sides = settings.image_size
+def load_images(settings: ImageSettings, settled_size: Sequence[int] = ()) -> Dataset:
+    """[N, H, W, C] uint8 images. `settled_size` is the default size of an earlier version."""
+    dataset = _load(settings, settings.image_size or ())
+    if settings.image_size or tuple(settled_size) in ((), dataset.inputs.shape[1:3]):
+        return dataset
+    return _load(settings, settled_size)
+
+
+def _load(settings: ImageSettings, sides: Sequence[int]) -> Dataset:
     size = (sides[0], sides[-1]) if sides else None
     if (root := settings.data_path()) is None:
         return cached((settings.data, size), "named", lambda _: read_named(settings.data, size))

@@ -58,8 +58,8 @@ def read_parquet(
 
     labels, classes = (np.array(values), tuple(names)) if names else number_labels(values)
     size = size or usual_size(list(islice(images(), SIZE_SAMPLE)))
-    inputs = decode(_rounds(images()), len(labels), size, scratch)
-    return Dataset.of_images(inputs, labels, np.array(parts), classes)
+    inputs, keys = decode(_rounds(images()), len(labels), size, scratch)
+    return Dataset(inputs, labels, np.array(parts), classes, keys)
 
 
 def open_parquet(file: Path) -> pq.ParquetFile:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rung_trainables.data.dataset import Dataset, Indices, Part
+from rung_trainables.data.dataset import Indices, Part
 from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
+
+log = logging.getLogger(__name__)
+
+HeldOut = Mapping[str, Sequence[int]]  # the keys of the "val" and of the "test" rows
 
 # Not `split_seed`: a search over that parameter must not train on another trial's test rows.
 _TEST_SEED = 7919
@@ -21,6 +27,8 @@ class Splits:
     train: Indices
     val: Indices
     test: Indices
+    keys: HeldOut
+    """Of the rows that are never trained on, those beyond `test_size` included."""
 
     def held_out(self, name: str) -> Indices:
         """The rows of "val" or "test"."""
@@ -31,27 +39,43 @@ class Splits:
         return self.val if name == "val" else self.test
 
 
-def split(labels: Indices, parts: Indices, keys: Indices, settings: Settings) -> Splits:
+def split(
+    labels: Indices,
+    parts: Indices,
+    keys: Indices,
+    settings: Settings,
+    earlier: HeldOut | None = None,
+) -> Splits:
     """Keeps the data's own splits and holds out the missing ones from its training rows.
 
     Rows with one key never straddle splits: where the data's own splits share a key, it stays
     in the test split, or else in the validation split.
+
+    The rows that an `earlier` run held out are held out again. Drawing afresh from data that has
+    grown would hold out rows that the run was trained on.
     """
+    if earlier and not np.isin([*earlier["val"], *earlier["test"]], keys).any():
+        log.warning("The data has none of the rows held out before, so it is split afresh.")
+        earlier = None
+    if earlier and not (earlier["val"] or settings.all_data):
+        raise InputError("all_data: the checkpoint trained on the validation rows. Keep it true.")
     rest, val, test = (np.flatnonzero(parts == part) for part in Part)
 
     def without(rows: Indices, taken: Indices) -> Indices:
         return rows[~np.isin(keys[rows], keys[taken])]
 
-    def hold_out(rows: Indices, fraction: float, seed: int) -> Indices:
+    def hold_out(name: str, rows: Indices, fraction: float, seed: int) -> Indices:
+        if earlier and earlier[name]:
+            return rows[np.isin(keys[rows], earlier[name])]
         leaders = np.sort(rows[np.unique(keys[rows], return_index=True)[1]])
         chosen = _stratified(leaders, labels, max(1, round(fraction * len(leaders))), seed)
         return rows[np.isin(keys[rows], keys[chosen])]
 
     if not len(test):
-        test = hold_out(without(rest, val), settings.test_fraction, _TEST_SEED)
+        test = hold_out("test", without(rest, val), settings.test_fraction, _TEST_SEED)
     rest, val = without(rest, test), without(val, test)
     if not len(val):
-        val = hold_out(rest, settings.val_fraction, settings.split_seed)
+        val = hold_out("val", rest, settings.val_fraction, settings.split_seed)
     train = without(rest, val)
     if min(len(train), len(val), len(test)) == 0 or len(np.unique(labels[rest])) < 2:
         raise InputError(
@@ -60,32 +84,14 @@ def split(labels: Indices, parts: Indices, keys: Indices, settings: Settings) ->
             "It needs rows in each split and two classes: add data, or lower val_fraction."
         )
 
+    held_out = {"val": [] if settings.all_data else keys[val].tolist(), "test": keys[test].tolist()}
     if settings.test_size:
         test = _stratified(test, labels, settings.test_size, _TEST_SEED)
     if settings.all_data:
-        return Splits(np.union1d(train, val), val[:0], test)
+        return Splits(np.union1d(train, val), val[:0], test, held_out)
     if settings.train_size:
         train = _stratified(train, labels, settings.train_size, settings.split_seed)
-    return Splits(train, val, test)
-
-
-def split_as_before(dataset: Dataset, val: Indices, test: Indices, settings: Settings) -> Splits:
-    """Holds out the rows with these keys, as an earlier run did, wherever they are by now.
-
-    Drawing afresh from data that has grown would hold out rows that the run was trained on.
-    """
-    parts = np.select(
-        [np.isin(dataset.keys, test), np.isin(dataset.keys, val)],
-        [Part.TEST, Part.VAL],
-        dataset.parts,
-    )
-    for part in (Part.TEST,) if settings.all_data else (Part.VAL, Part.TEST):
-        if part not in parts:
-            raise InputError(
-                f"data: the checkpoint held out no {part.name.lower()} rows that {settings.data!r} "
-                "has, so it may have been trained on any. Keep data and all_data as they were."
-            )
-    return split(dataset.labels, parts, dataset.keys, settings)
+    return Splits(train, val, test, held_out)
 
 
 def _stratified(rows: Indices, labels: Indices, count: int, seed: int) -> Indices:

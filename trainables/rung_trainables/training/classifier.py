@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Dataset, Indices
-from rung_trainables.data.splits import Splits, split_as_before
+from rung_trainables.data.splits import Splits, split
 from rung_trainables.errors import InputError
 from rung_trainables.settings import Settings
 from rung_trainables.training.feed import Feed
@@ -34,6 +34,9 @@ _EVALUATE_ROWS = 1000
 
 class Classifier:
     """Trains `model`, which maps rows of `dataset.inputs` to one logit for each class."""
+
+    SPLIT_PARAMETERS = ("data", "label_column", "val_fraction", "test_fraction", "split_seed")
+    """Trials that agree on these are built with the first one's `settled()`."""
 
     def __init__(
         self, settings: Settings, dataset: Dataset, splits: Splits, model: nn.Module
@@ -81,9 +84,13 @@ class Classifier:
         logits, labels = self._evaluate(split)
         return logits.softmax(1).numpy(), labels.numpy()
 
+    def settled(self) -> dict[str, Any] | None:
+        """What was chosen by looking at the data, and must stay so even if the data changes."""
+        return None if self.settings.all_data else dict(self.splits.keys)
+
     def split_id(self, split: str) -> int:
         """Equal for two runs that hold out the same rows as "val" or "test"."""
-        return zlib.crc32(self.splits.held_out(split).tobytes())
+        return zlib.crc32(self.feed.dataset.keys[self.splits.held_out(split)].tobytes())
 
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to resume. As with a module's, the tensors are the live ones."""
@@ -92,7 +99,7 @@ class Classifier:
             "optimizer": self.train_step.optimizer_state(),
             "losses": list(self.losses),
             "classes": list(self.classes),
-            "held_out": [torch.from_numpy(keys) for keys in self._held_out()],
+            "held_out": {name: torch.tensor(keys) for name, keys in self.splits.keys.items()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -164,16 +171,10 @@ class Classifier:
                     "Keep the parameters that shape the model as they were."
                 )
         self.model.load_state_dict(state["model"])
-        self._hold_out(*(keys.numpy() for keys in state["held_out"]))
-
-    def _held_out(self) -> list[Indices]:
-        return [self.feed.dataset.keys[rows] for rows in (self.splits.val, self.splits.test)]
-
-    def _hold_out(self, val: Indices, test: Indices) -> None:
-        """Takes over a checkpoint's splits, unless this is other data altogether."""
-        is_same = all(map(np.array_equal, (val, test), self._held_out()))
-        if not is_same and np.isin(np.concatenate([val, test]), self.feed.dataset.keys).any():
-            self.splits = split_as_before(self.feed.dataset, val, test, self.settings)
+        held_out = {name: keys.tolist() for name, keys in state["held_out"].items()}
+        if held_out != self.splits.keys:
+            data = self.feed.dataset
+            self.splits = split(data.labels, data.parts, data.keys, self.settings, held_out)
             self.batch_size, self.run_step = min(self.batch_size, len(self.splits.train)), None
 
     def _cpu_model(self) -> nn.Module:
