@@ -58,6 +58,27 @@ def test_variants_show_their_change_and_repeats_their_interval(tmp_path):
     assert whiskers == pytest.approx([t.over_seeds.margin for t in trials.values()], rel=1e-5)
 
 
+def test_a_variant_in_a_grid_is_set_beside_the_baseline_in_its_cell(tmp_path):
+    spec = spec_of({"x": {"values": [1, 2]}}, variants={"deep": {"depth": 2}})
+    scores = [("baseline", 1, 0.9), ("baseline", 2, 0.5), ("deep", 1, 0.6), ("deep", 2, 0.7)]
+    trials = [
+        (Entry(n, {"x": x, **spec.changes[variant]}, variant), [{"val_accuracy": score}])
+        for n, (variant, x, score) in enumerate(scores)
+    ]
+    table = page_of(records.write(tmp_path / "s", spec, trials)).tables
+    deep = table["Each variant and the baseline"][-1]
+    assert deep == ["deep, x 2", "depth 2", "0.7000", "0.5000", "+0.2000"]
+
+
+def test_time_between_a_stop_and_a_resumption_is_not_counted(tmp_path):
+    trials = [(Entry(n, {"x": n}), [{"val_accuracy": n}] * 10) for n in range(3)]
+    breaks = [[records.START + 15, records.START + 25]]
+    search = records.write(
+        tmp_path / "s", spec_of({"x": {"min": 0, "max": 9}}), trials, breaks=breaks
+    )
+    assert "reached its score after 21.5 seconds" in page_of(search).text("progress")
+
+
 def test_importance_finds_the_parameter_that_matters(tmp_path):
     page = page_of(records.sampled(tmp_path / "s", trials=80, epochs=3, idle=145))
     assert page.charts["Importance"]["layout"]["yaxis"]["ticktext"][0] == "lr"

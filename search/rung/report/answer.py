@@ -61,7 +61,8 @@ def _headline(reading: Reading, winner: Config) -> str:
     name = f"“{reading.name(winner)}”" if winner.leader.variant else reading.name(winner)
     sentence = f"The best of {len(reading.configs):,} configs{so_far} is {name}, with {score}"
     if winner.leader.change is not None:
-        sentence += f" ({wording.signed(winner.leader.change)} on the baseline)"
+        where = " in that cell" if reading.parameters else ""
+        sentence += f" ({wording.signed(winner.leader.change)} on the baseline{where})"
     if len(reading.front) > 1:
         return f"{sentence}. It is one of {len(reading.front):,} on the Pareto front."
     return f"{sentence}."

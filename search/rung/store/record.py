@@ -60,6 +60,8 @@ class Header:
     started: float | None = None
     """When the latest driver began to train."""
     ended: float | None = None
+    breaks: list[list[float]] = field(default_factory=list)
+    """From when to when it stood still, before each resumption."""
     abilities: list[str] | None = None
     """What the trainable can do; see `rung.worker.forms.abilities`."""
     outcome: dict[str, Any] | None = None
@@ -184,6 +186,9 @@ class Record:
                 f"{query} ORDER BY epoch", (number, after)
             )
         ]
+
+    def last_epoch_time(self) -> float | None:
+        return self._db.execute("SELECT max(time) FROM epochs").fetchone()[0]
 
     def history(self) -> Iterator[Trial]:
         """The trials as the planner knows them."""

@@ -1,5 +1,6 @@
 """`resume`: finish, extend or repair a search from its record."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from rung.spec.model import Spec
 from rung.store.files import remove
 from rung.store.home import Home
 from rung.store.program import Program, keep_code
+from rung.store.record import Record
 from rung.store.secrets import resolve_env
 from rung.trial import State
 from rung.verbs.launch import launch
@@ -65,13 +67,19 @@ def resume(
         private = folder.private()
         private.env |= resolve_env(spec.env)
         folder.keep_private(private)
-        opened.record.update(spec=spec.model_dump())
+        opened.record.update(spec=spec.model_dump(), breaks=_breaks(opened.record))
         if retry_failed:
             _take_current_code(opened)
             for entry in opened.entries():
                 if entry.state is State.FAILED:
                     opened.record.start_afresh(entry)
         return launch(folder, lock, address, progress)
+
+
+def _breaks(record: Record) -> list[list[float]]:
+    """Those so far, and the one that ends now. It replaces any since the latest epoch."""
+    since = record.last_epoch_time() or record.header().created
+    return [*(span for span in record.header().breaks if span[0] < since), [since, time.time()]]
 
 
 def _changed_spec(search: Search, changes: dict[str, Any]) -> Spec:

@@ -108,7 +108,13 @@ def _variants(reading: Reading) -> Iterator[Block]:
         described = ", ".join(f"{name} {wording.setting(value)}" for name, value in changes.items())
         score = wording.estimate(config.estimate) if config.can_win else _result(config)
         rows.append([reading.name(config), described, Amount(score), _change(reading, config)])
+        if reading.parameters:
+            change = config.leader.change
+            baseline = "" if change is None else wording.number(config.score - change)
+            rows[-1].insert(3, Amount(baseline))
     head = ["variant", "differs in", reading.metric.name, "change"]
+    if reading.parameters:
+        head.insert(3, f"{BASELINE} there")
     note = "Each in its best cell, against the baseline in that cell." if reading.parameters else ""
     yield Table(f"Each variant and the {BASELINE}", head, rows, note)
     changed = [(c, c.leader.change) for c in reading.configs if c.leader.change is not None]

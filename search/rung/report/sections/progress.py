@@ -10,7 +10,7 @@ MOST_DOTS = 2000
 def progress(reading: Reading) -> Section:
     if not reading.is_search or len(reading.scored) < 2:
         return Section("Progress")
-    starts = [entry.started for entry in reading.search.entries() if entry.started]
+    starts = [_clock(reading, e.started) for e in reading.search.entries() if e.started]
     timed = sorted(((_scored_at(reading, c), c) for c in reading.scored), key=lambda pair: pair[0])
     start = min([timed[0][0], *starts])
     unit, length = wording.time_unit(timed[-1][0] - start)
@@ -52,4 +52,11 @@ def progress(reading: Reading) -> Section:
 def _scored_at(reading: Reading, config: Config) -> float:
     record = reading.search.record
     tails = (record.curve(t.number, after=(t.best_epoch or 1) - 1) for t in config.trials)
-    return max((tail[0].time for tail in tails if tail), default=reading.status.created)
+    moments = (tail[0].time for tail in tails if tail)
+    return _clock(reading, max(moments, default=reading.status.created))
+
+
+def _clock(reading: Reading, moment: float) -> float:
+    """The moment on a clock that stands still whenever the search does."""
+    breaks = reading.header.breaks
+    return moment - sum(min(end, moment) - start for start, end in breaks if start < moment)
