@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -89,6 +89,13 @@ class Goal:
             return None
         violation = sum(c.violation(latest.get(c.name)) for c in self.constraints)
         return Score(violation, tuple(m.loss(latest[m.name]) for m in self.objectives))
+
+    def scores(self, curve: Iterable[Mapping[str, float]]) -> Iterator[Score | None]:
+        """The score of each epoch of a trial that was trained for some other goal."""
+        latest: dict[str, float] = {}
+        for metrics in curve:
+            latest |= metrics
+            yield self.score(metrics, latest)
 
     def value(self, score: Score) -> float:
         """The first objective, as the trainable reported it."""

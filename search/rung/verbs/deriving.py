@@ -15,6 +15,7 @@ from typing import Any, Literal
 from rung.errors import InputError, did_you_mean
 from rung.params import Params, flatten, with_value
 from rung.results.search import Search
+from rung.spec.goal import Goal
 from rung.spec.loading import build_spec
 from rung.spec.model import Spec
 from rung.store.folder import SearchFolder
@@ -106,7 +107,7 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label
                 entry = Entry(number, pick.params, label, State.CANCELLED, until=pick.until)
                 entry.program = origins.index((pick.search.id, pick.entry.program))
-                _add(draft, record, entry, pick)
+                _add(draft, record, entry, pick, spec.goal)
     return home.folder(search_id)
 
 
@@ -127,7 +128,7 @@ def _program(search: Search, index: int, changes: Changes) -> Program:
     return program
 
 
-def _add(draft: SearchFolder, record: Record, entry: Entry, pick: Pick) -> None:
+def _add(draft: SearchFolder, record: Record, entry: Entry, pick: Pick, goal: Goal) -> None:
     source, old = pick.search, pick.entry
     sent = source.ledger.get(old.number)
     entry.source = {"search": source.id, "trial": old.number, "run_id": sent and sent.run_id}
@@ -142,7 +143,10 @@ def _add(draft: SearchFolder, record: Record, entry: Entry, pick: Pick) -> None:
         record.save([entry])
         return
     shutil.copytree(checkpoint, draft.checkpoint(entry.number, old.kept_epoch))
-    results = ("epochs", "best_epoch", "score", "metrics", "kept_epoch")
+    results = ("epochs", "best_epoch", "metrics", "kept_epoch")
     entry = replace(entry, state=State.COMPLETED, **{name: getattr(old, name) for name in results})
     curve = source.record.curve(old.number)[: old.epochs]
+    scores = goal.scores(epoch.metrics for epoch in curve)  # Sources may differ in their goals.
+    curve = [replace(epoch, score=score) for epoch, score in zip(curve, scores, strict=True)]
+    entry.score = curve[old.best_epoch - 1].score if old.best_epoch else None
     record.save([entry], [(entry.number, epoch) for epoch in curve])

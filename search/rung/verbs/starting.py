@@ -98,11 +98,8 @@ def _priors(request: Request, address: str | None) -> list[Trial]:
         return []
     earlier, priors = open_search(spec.learn_from, address=address), []
     for entry in earlier.entries():
-        trial = Trial(entry.number, entry.params, state=entry.state)
-        latest: dict[str, float] = {}
-        for metrics in earlier.curve(entry.number):
-            latest |= metrics
-            trial.curve.append(spec.goal.score(metrics, latest))
+        scores = list(spec.goal.scores(earlier.curve(entry.number)))
+        trial = Trial(entry.number, entry.params, None, entry.state, scores)
         if trial.best() or not trial.state.can_win:
             priors.append(trial)
     if not any(trial.best() for trial in priors):
