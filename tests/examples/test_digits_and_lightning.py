@@ -18,7 +18,8 @@ def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
         sys.modules["rung"] = sys.modules["rung_trainables"] = None
         digits = load_digits()
         model = mlflow.pyfunc.load_model({outcome["model_uri"]!r})
-        guesses = model.predict(digits.images[..., None].astype("uint8")).argmax(1)
+        larger_and_in_colour = digits.images.repeat(2, 1)[..., None].repeat(3, 3)
+        guesses = model.predict(larger_and_in_colour.astype("uint8")).argmax(1)
         classes = model.metadata.metadata["classes"]
         print(sum(classes[g] == str(y) for g, y in zip(guesses, digits.target)) / len(guesses))
     """)

@@ -30,7 +30,9 @@ def retrained(project):
 
 @pytest.fixture(scope="module")
 def ensemble(project, retrained):
-    return project.json("ensemble", "search", retrained["id"], "--top", 1, "--all-data")
+    goals = "metric=[{name: val_loss, goal: minimize}, {name: val_accuracy, goal: maximize}]"
+    project.rung("run", "search.yaml", "name=other", goals, "trials=1", "epochs=2", "concurrency=1")
+    return project.json("ensemble", "other", retrained["id"], "--top", 1, "--all-data")
 
 
 def test_finalists_are_chosen_on_validation_and_only_the_chosen_is_tested(project, retrained):
@@ -42,7 +44,7 @@ def test_finalists_are_chosen_on_validation_and_only_the_chosen_is_tested(projec
     assert {trial["epochs"] for trial in project.trials(retrained["id"])} == {2}
 
 
-def test_an_ensemble_of_two_searches_is_retrained_on_all_the_data(project, ensemble):
+def test_an_ensemble_of_searches_with_other_goals_is_retrained_on_all_the_data(project, ensemble):
     assert sum(member["weight"] for member in ensemble["members"]) == pytest.approx(1)
     assert sum(map(sum, ensemble["confusion"])) == 500
     assert ensemble["best_member_test"].keys() == ensemble["test"].keys()
@@ -85,3 +87,21 @@ def test_the_report_covers_what_was_derived_and_is_attached(project, retrained, 
 )
 def test_a_wrong_request_is_refused(project, words, message):
     assert message in project.rung(*words, code=2)
+
+
+def test_a_regression_that_ignores_its_seed_is_retrained_with_notes(project):
+    code = """
+        class train:
+            def __init__(self, config): self.x = config["x"]
+            def step(self): return {"score": self.x}
+            def state_dict(self): return {}
+            def load_state_dict(self, state): pass
+            def test(self): return {"test_score": self.x}
+            def predict(self, split): return [0.5, 1.5], [0.4, 1.4]
+    """
+    project.spec(code, method="grid", epochs=1, parameters={"x": {"values": [1, 2]}})
+    project.rung("run", "s.yaml")
+    outcome = project.json("retrain", "s", "--top", 2, "--seeds", 2)
+    assert (outcome["test"]["test_score"]["mean"], outcome["within_noise"]) == (2, None)
+    assert "should return [N, classes] probabilities" in outcome["notes"][1]
+    assert "Every seed gave the same score" in outcome["notes"][2]

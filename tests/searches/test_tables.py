@@ -40,7 +40,7 @@ def trials(shared_project):
         trainable="text",
         method="grid",
         metric={"name": "val_loss", "goal": "minimize"},
-        parameters={"data": {"values": list(files)}, "batch_size": 8},
+        parameters={"data": {"values": list(files)}, "batch_size": 8, "lr": 0.03},
     )
     shared_project.rung("run", "s.yaml")
     return {trial["params"]["data"]: trial for trial in shared_project.trials()}
@@ -56,3 +56,24 @@ def test_the_same_rows_give_the_same_score(trials, name):
 def test_a_faulty_table_fails_alone_and_names_the_cause(shared_project, trials, name):
     assert FAULTY[name][1].format(shared_project.path / name) in trials[name]["error"]
     assert "Traceback" not in trials[name]["error"]
+
+
+def test_the_model_takes_one_column_of_texts_and_refuses_what_is_not(shared_project, trials):
+    number = trials["words.csv"]["number"]
+    outcome = shared_project.json("retrain", "s", "--trial", number)
+    said = shared_project.python(f"""
+        import mlflow, pandas
+        model = mlflow.pyfunc.load_model({outcome["model_uri"]!r})
+        classes = model.metadata.metadata["classes"]
+        table = pandas.DataFrame(dict(id=["a", "b"], text=["awful", "great"]))
+        for texts in (list(table.text), table.text, table[["text"]], table, ["fine", None]):
+            try:
+                print(*(classes[n] for n in model.predict(texts).argmax(1)))
+            except ValueError as error:
+                print(error)
+    """)
+    assert said.splitlines() == [
+        *["no yes"] * 3,
+        "Give a list or one column of texts, not a table of (2, 2).",
+        "Text 1 is None, not a string. Fill or drop it.",
+    ]

@@ -48,6 +48,7 @@ class ImageTrainable(Classifier):
         """A CPU module from uint8 [N, H, W, C] to class probabilities, and a made-up input."""
         height, width, channels = self.feed.dataset.inputs.shape[1:]
         module = nn.Sequential(AnyImage(height, width, channels), self._cpu_model(), nn.Softmax(1))
+        vars(module)["input_shape"] = (-1, -1, -1, -1)
         shape = (2, height, width, channels)
         return module.eval(), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 

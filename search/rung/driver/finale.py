@@ -5,7 +5,7 @@ Choices are made on validation data first. Only then is the test split evaluated
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -73,17 +73,7 @@ def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outco
     means = [finalist.validation for finalist in finalists if finalist.validation]
     tests = [_facts(folder, entry).get("test", {}) for entry in chosen]
     predictions = _predictions(folder, chosen[0], "test")
-    notes = []
-    if not tests[0]:
-        notes.append("Nothing was tested: the trainable has no `test` method.")
-    if not _lay_out_model(folder, chosen[:1], [1.0]):
-        notes.append(
-            "Only a checkpoint was logged, no model: the trainable has no `export` method."
-        )
-    if chosen[0].until and spec.metric[0].name in chosen[0].metrics:
-        notes.append(f"It still reported {spec.metric[0].name}: does it heed config['all_data']?")
-    if candidates[0].score and candidates[0].score.violation:
-        notes.append(f"It misses the constraints ({', '.join(spec.constraints)}).")
+    _lay_out_model(folder, chosen[:1], [1.0])
     return Outcome(
         id=header.id,
         kind=header.kind,
@@ -93,8 +83,30 @@ def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outco
         test={name: Estimate.of([test[name] for test in tests]) for name in tests[0]},
         classes=_classes(folder, chosen[0], predictions[0].shape[1]) if predictions else [],
         confusion=confusion(*predictions) if predictions else [],
-        notes=notes,
+        notes=list(_notes(folder, spec, chosen, candidates[0])),
     )
+
+
+def _notes(
+    folder: SearchFolder, spec: Spec, chosen: list[Entry], leader: Candidate
+) -> Iterator[str]:
+    """What the outcome lacks, or should not be trusted for."""
+    facts, metric = _facts(folder, chosen[0]), spec.metric[0].name
+    if not facts.get("test") and not folder.model.exists():
+        yield "Only a checkpoint was logged: a test and a model need a class (`test`, `export`)."
+    elif not facts.get("test"):
+        yield "Nothing was tested: the trainable has no `test` method."
+    elif not folder.model.exists():
+        yield "Only a checkpoint was logged, no model: the trainable has no `export` method."
+    if "unpredicted" in facts:
+        yield f"There is no confusion matrix: {facts['unpredicted']}."
+    if chosen[0].until and metric in chosen[0].metrics:
+        yield f"It still reported {metric}: does it heed config['all_data']?"
+    if (estimate := leader.estimate(spec.goal)) and estimate.margin == 0:
+        seed = "{seed} in `command`" if spec.command else "config['seed']"
+        yield f"Every seed gave the same score, so the spread is unknown: does it use {seed}?"
+    if leader.score and leader.score.violation:
+        yield f"It misses the constraints ({', '.join(spec.constraints)})."
 
 
 def _finalist(candidate: Candidate, spec: Spec) -> Finalist:
@@ -137,7 +149,9 @@ def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Out
 def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.ndarray, np.ndarray]:
     found = [p for member in members if (p := _predictions(folder, member, split))]
     if len(found) < len(members):
-        raise RungError("an ensemble needs a `predict` method on every member's trainable")
+        faults = filter(None, (_facts(folder, member).get("unpredicted") for member in members))
+        fault = next(faults, "a member has no `predict` method")
+        raise RungError(f"an ensemble is made of class probabilities, but {fault}")
     told: dict[str, Any] = {}  # Data sorted by class has the same labels whatever the split.
     for member, (probabilities, labels) in zip(members, found, strict=True):
         facts = _facts(folder, member)
@@ -182,7 +196,7 @@ def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence
             shutil.copy(source / "model.pkl", folder.model / f"member-{index}.pkl")
     shutil.copy(sources[0] / "example.npz", folder.model)
     needs = sorted({need for entry in members for need in _facts(folder, entry)["requirements"]})
-    classes = _facts(folder, members[0])["classes"]
-    manifest = {"weights": used, "requirements": needs, "classes": classes}
+    manifest = {"weights": used, "requirements": needs}
+    manifest |= {key: _facts(folder, members[0])[key] for key in ("classes", "input_shape")}
     (folder.model / "manifest.json").write_text(json.dumps(manifest))
     return True

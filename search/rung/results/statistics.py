@@ -27,11 +27,9 @@ class Estimate:
 
     def within_noise_of(self, other: Self) -> bool | None:
         """Whether Welch's test at 95% cannot tell the means apart; None without a spread."""
-        if self.margin is None or other.margin is None:
+        if self.margin is None or other.margin is None or self.margin == other.margin == 0:
             return None
         a, b = (self.margin / _t(self.count - 1)) ** 2, (other.margin / _t(other.count - 1)) ** 2
-        if a + b == 0:
-            return self.mean == other.mean
         freedom = (a + b) ** 2 / (a**2 / (self.count - 1) + b**2 / (other.count - 1))
         return abs(self.mean - other.mean) <= _t(freedom) * math.sqrt(a + b)
 

@@ -5,7 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import mlflow.pyfunc
 import numpy as np
+from mlflow.models import ModelSignature, infer_signature
+from mlflow.types import Schema, TensorSpec
 
 from rung.store.ledger import Sent
 from rung.tracking import loader
@@ -16,27 +19,30 @@ _LOADER = "rung_model_format_1"
 
 def log(runs: Runs, sent: Sent, folder: Path, register_as: str | None) -> str:
     """Returns the URI to load it from."""
-    import mlflow.pyfunc
-    from mlflow.models import infer_signature
 
     manifest = json.loads((folder / "manifest.json").read_bytes())
-    with np.load(folder / "example.npz") as example:
-        batch = example["input"]
-        signature = infer_signature(
-            batch.tolist() if batch.dtype.kind == "U" else batch, example["output"]
-        )
     with tempfile.TemporaryDirectory() as scratch:
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             loader_module=_LOADER,
             data_path=str(folder),
             code_paths=[shutil.copy(loader.__file__, f"{scratch}/{_LOADER}.py")],
-            signature=signature,
+            signature=_signature(folder, manifest["input_shape"]),
             pip_requirements=manifest["requirements"],
             metadata={"classes": manifest["classes"]},
         )
         runs.artifacts(sent).log_artifacts(f"{scratch}/model", "model")
     return _register(runs, sent, register_as) if register_as else f"runs:/{sent.run_id}/model"
+
+
+def _signature(folder: Path, input_shape: list[int] | None) -> ModelSignature:
+    """Text gets no input schema, with which MLflow would pass on a table's first column unsaid."""
+    with np.load(folder / "example.npz") as example:
+        batch, outputs = example["input"], infer_signature(example["output"]).inputs
+    if batch.dtype.kind == "U":
+        return ModelSignature(None, outputs)
+    shape = input_shape or [-1, *batch.shape[1:]]
+    return ModelSignature(Schema([TensorSpec(batch.dtype, tuple(shape))]), outputs)
 
 
 def _register(runs: Runs, sent: Sent, name: str) -> str:

@@ -32,14 +32,17 @@ def evaluate(
         facts["test"] = numeric(trainable.test())
     for split, is_wanted in (("val", wanted.validation), ("test", wanted.test)):
         if is_wanted and "predict" in able:
-            probabilities, labels = trainable.predict(split)
-            files[f"{split}.npz"] = _pack(probabilities=probabilities, labels=labels)
+            try:
+                files[f"{split}.npz"] = _predict(trainable, split)
+            except Exception as error:  # It need not be Rung's `predict`, and may cost no result.
+                facts["unpredicted"] = f'`predict("{split}")` failed: {error}'
             if hasattr(trainable, "split_id"):
                 facts[f"{split}_id"] = str(trainable.split_id(split))
     if wanted.export and "export" in able:
         model, example = trainable.export()
         files["model.pkl"] = _pickle_with_code(model, own)
         files["example.npz"] = _pack(input=example, output=run_model(model, np.asarray(example)))
+        facts["input_shape"] = getattr(model, "input_shape", None)
         facts["requirements"] = [
             f"{name}=={importlib.metadata.version(name).partition('+')[0]}"
             for name in ("cloudpickle", "numpy", "torch", "torchvision")
@@ -48,11 +51,20 @@ def evaluate(
     return {**files, "facts.json": json.dumps(facts).encode()}
 
 
+def _predict(trainable: Any, split: str) -> bytes:
+    probabilities, labels = map(_as_array, trainable.predict(split))
+    is_table = probabilities.ndim == 2 and labels.shape == probabilities.shape[:1]
+    if not (is_table and np.isin(labels, range(probabilities.shape[1])).all()):
+        raise ValueError("it should return [N, classes] probabilities and N class numbers")
+    return _pack(probabilities=probabilities, labels=labels.astype(np.int64))
+
+
+def _as_array(value: Any) -> np.ndarray:
+    return value.detach().cpu().numpy() if hasattr(value, "detach") else np.asarray(value)
+
+
 def _pack(**arrays: Any) -> bytes:
-    plain: dict[str, Any] = {
-        name: array.detach().cpu().numpy() if hasattr(array, "detach") else np.asarray(array)
-        for name, array in arrays.items()
-    }
+    plain: dict[str, Any] = {name: _as_array(array) for name, array in arrays.items()}
     np.savez(buffer := io.BytesIO(), allow_pickle=False, **plain)
     return buffer.getvalue()
 

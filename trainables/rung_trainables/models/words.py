@@ -48,6 +48,9 @@ class Encoder(nn.Module):
     def forward(self, texts: Sequence[str]) -> Tensor:
         if isinstance(texts, str):
             raise ValueError("Texts should be a list of strings. Put a single one in a list.")
+        for place, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise ValueError(f"Text {place} is {text!r}, not a string. Fill or drop it.")
         return torch.from_numpy(self.encode([tokenize(text) for text in texts]))
 
 
