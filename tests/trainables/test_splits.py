@@ -56,6 +56,13 @@ def test_splitting_like_an_earlier_run_repeats_it_and_survives_new_rows(seed, ow
     assert not set(keys[grown.train]) & {*first.keys["val"], *first.keys["test"]}
 
 
+def test_other_data_is_split_afresh_despite_a_few_shared_rows():
+    labels = np.arange(1000) % 2
+    earlier = splits_of(labels).keys
+    keys = np.append(earlier["val"][:3], np.arange(1003, 2000))
+    assert len(splits_of(labels, keys=keys, earlier=earlier).val) == 90
+
+
 def test_own_splits_are_kept_and_subsets_are_balanced():
     labels, parts = np.arange(300) % 2, np.repeat([0, 1, 2], 100)
     splits = splits_of(labels, parts, train_size=20, test_size=10)

@@ -54,8 +54,8 @@ def split(
     The rows that an `earlier` run held out are held out again. Drawing afresh from data that has
     grown would hold out rows that the run was trained on.
     """
-    if earlier and not np.isin([*earlier["val"], *earlier["test"]], keys).any():
-        log.warning("The data has none of the rows held out before, so it is split afresh.")
+    if earlier and _is_other_data(keys, earlier, settings):
+        log.warning("The data has next to none of the rows held out before, and is split afresh.")
         earlier = None
     if earlier and not (earlier["val"] or settings.all_data):
         raise InputError("all_data: the checkpoint trained on the validation rows. Keep it true.")
@@ -92,6 +92,12 @@ def split(
     if settings.train_size:
         train = _stratified(train, labels, settings.train_size, settings.split_seed)
     return Splits(train, val, test, held_out)
+
+
+def _is_other_data(keys: Indices, earlier: HeldOut, settings: Settings) -> bool:
+    """Neither more nor a part of the earlier data. Unrelated tables do share a few short texts."""
+    is_found = np.isin([*earlier["val"], *earlier["test"]], keys)
+    return bool(is_found.sum() < min(len(is_found), settings.val_fraction * len(keys)) / 10)
 
 
 def _stratified(rows: Indices, labels: Indices, count: int, seed: int) -> Indices:

@@ -35,7 +35,10 @@ _EVALUATE_ROWS = 1000
 class Classifier:
     """Trains `model`, which maps rows of `dataset.inputs` to one logit for each class."""
 
-    SPLIT_PARAMETERS = ("data", "label_column", "val_fraction", "test_fraction", "split_seed")
+    SPLIT_PARAMETERS = (
+        "data", "image_column", "text_column", "label_column",
+        "val_fraction", "test_fraction", "split_seed",
+    )  # fmt: skip
     """Trials that agree on these are built with the first one's `settled()`."""
 
     def __init__(
