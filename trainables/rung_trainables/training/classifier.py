@@ -54,6 +54,7 @@ class Classifier:
         self.train_step = TrainStep(self.model, settings, batch)
         self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
         self.run_step: Step | None = None  # chosen on the first batch
+        self._evaluated: dict[str, tuple[Tensor, Tensor]] = {}  # with the present weights
 
     def step(self) -> dict[str, float]:
         """Trains one epoch and returns its metrics."""
@@ -63,6 +64,7 @@ class Classifier:
         device_rates = self.feed.send(torch.tensor(rates, dtype=torch.float32))
 
         self.model.train()
+        self._evaluated.clear()
         self.train_step.loss_sum.zero_()
         self.train_step.correct.zero_()
         for (inputs, labels), lr in zip(self._batches(steps), device_rates, strict=True):
@@ -143,11 +145,14 @@ class Classifier:
     @torch.no_grad()
     def _evaluate(self, split: str) -> tuple[Tensor, Tensor]:
         """Logits and labels on the CPU. Computed in float32, as the exported model computes."""
-        self.model.eval()
-        rows = self.splits.held_out(split)
-        size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
-        logits = [self.model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
-        return torch.cat(logits).float().cpu(), torch.from_numpy(self.feed.dataset.labels[rows])
+        if split not in self._evaluated:
+            self.model.eval()
+            rows = self.splits.held_out(split)
+            size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
+            logits = [self.model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
+            labels = torch.from_numpy(self.feed.dataset.labels[rows])
+            self._evaluated[split] = torch.cat(logits).float().cpu(), labels
+        return self._evaluated[split]
 
     def _metrics(self, split: str) -> dict[str, float]:
         logits, labels = self._evaluate(split)
@@ -174,6 +179,7 @@ class Classifier:
                     "Keep the parameters that shape the model as they were."
                 )
         self.model.load_state_dict(state["model"])
+        self._evaluated.clear()
         held_out = {name: keys.tolist() for name, keys in state["held_out"].items()}
         if held_out != self.splits.keys:
             data = self.feed.dataset
