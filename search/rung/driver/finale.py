@@ -130,7 +130,8 @@ def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Out
             "test_loss": Estimate.of([log_loss(probabilities, labels)]),
         }
 
-    has_model = _lay_out_model(folder, final, weights.tolist())
+    _lay_out_model(folder, final, weights.tolist())
+    has_model = folder.model.exists()
     return Outcome(
         id=header.id,
         kind=header.kind,
@@ -184,10 +185,11 @@ def _predictions(
         return arrays["probabilities"], arrays["labels"]
 
 
-def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence[float]) -> bool:
+def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence[float]) -> None:
+    """Fills `folder.model`, unless a member exported nothing."""
     sources = [folder.evaluation(entry.number) for entry in members]
     if not all((source / "model.pkl").exists() for source in sources):
-        return False
+        return
     remove(folder.model)
     folder.model.mkdir()
     used = {f"member-{i}.pkl": weight for i, weight in enumerate(weights) if weight > 0}
@@ -199,4 +201,3 @@ def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence
     manifest = {"weights": used, "requirements": needs}
     manifest |= {key: _facts(folder, members[0])[key] for key in ("classes", "input_shape")}
     (folder.model / "manifest.json").write_text(json.dumps(manifest))
-    return True

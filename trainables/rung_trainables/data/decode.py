@@ -39,16 +39,13 @@ class Encoded(NamedTuple):
     name: str
     content: Path | bytes
 
-    def read(self) -> bytes:
-        return self.content if isinstance(self.content, bytes) else self.content.read_bytes()
-
 
 def usual_size(sample: Sequence[Encoded]) -> Size:
     """The median height and width, scaled down if they are those of a full-size photograph."""
     sizes = []
     for image in sample:
         with suppress(InputError):  # `decode` names it, with all the others
-            sizes.append(_open(image).size)
+            sizes.append(_open(image)[0].size)
     width, height = np.median(sizes or [(1, 1)], axis=0)
     scale = min(1, _LONGEST_SIDE / max(height, width))
     return max(1, round(height * scale)), max(1, round(width * scale))
@@ -62,8 +59,9 @@ def decode(
     keys = np.frombuffer(mmap.mmap(-1, 8 * count), np.int64)  # shared with forked children
     start, faults = 0, []
     for images in rounds:
-        rows = slice(start, start := start + len(images))
+        rows = slice(start, start + len(images))
         faults += _decode_in_parallel(images, colour[rows], keys[rows])
+        start = rows.stop
     if faults:
         more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if len(faults) > _FAULTS_SHOWN else []
         raise InputError("\n".join([*faults[:_FAULTS_SHOWN], *more]))
@@ -100,8 +98,9 @@ def _decode_in_parallel(images: Sequence[Encoded], out: Pixels, keys: Indices) -
         faults = []
         for row in rows:
             try:
-                out[row] = resize(_open(images[row]), out.shape[1:3])
-                keys[row] = content_keys([images[row].read()])[0]
+                image, content = _open(images[row])
+                out[row] = resize(image, out.shape[1:3])
+                keys[row] = content_keys([content])[0]
             except InputError as error:
                 faults.append(str(error))
         return faults
@@ -117,21 +116,23 @@ def _decode_in_parallel(images: Sequence[Encoded], out: Pixels, keys: Indices) -
     return decode_rows(np.flatnonzero(keys == 0).tolist())
 
 
-def _open(encoded: Encoded) -> Image.Image:
-    """The image upright and in RGB, with white behind whatever is transparent."""
+def _open(encoded: Encoded) -> tuple[Image.Image, bytes]:
+    """The image upright and in RGB, with white behind whatever is transparent; and its file."""
+    name, source = encoded
     image: Image.Image
     try:
-        with Image.open(io.BytesIO(encoded.read())) as image:
+        content = source if isinstance(source, bytes) else source.read_bytes()
+        with Image.open(io.BytesIO(content)) as image:
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(
-            f"data: {encoded.name} is not a readable image ({cause}). Repair or remove it."
+            f"data: {name} is not a readable image ({cause}). Repair or remove it."
         ) from None
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+    return image.convert("RGB"), content
