@@ -49,6 +49,8 @@ def test_several_objectives_give_a_front_and_still_stop_early(project):
     }
     assert {trial["number"] for trial in project.json("best", "s", "--front")} == front
     assert "stopped" in {trial["state"] for trial in project.trials()}
+    page = (project.path / project.json("report", "s")["file"]).read_text()
+    assert f"The Pareto front holds {len(front)} config" in page
 
 
 def test_a_target_ends_the_search(project):
