@@ -2,6 +2,8 @@
 
 import copy
 import gc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -28,7 +30,7 @@ def losses(trainable, epochs=2):
 
 
 def is_graphed(trainable):
-    return trainable.run_step is not trainable.train_step
+    return trainable.train_step.is_graphed
 
 
 @pytest.mark.parametrize(
@@ -39,6 +41,7 @@ def is_graphed(trainable):
         ("image", {"optimizer": "adamw", "weight_decay": 0.1, "mixed_precision": False}),
         ("image", {"recipe": "fast", "batch_size": 200}),
         ("image", {"model": "resnet18", "optimizer": "sgd", "lr": 0.001}),
+        ("image", {"recipe": "fast", "batch_size": 200, "image_size": 32, "shrink": 0.5}),
         ("text", {"dropout": 0.25, "lr": 0.01, "batch_size": 400}),
     ],
 )
@@ -74,7 +77,7 @@ def test_batches_are_made_and_learnt_without_waiting_for_the_device(build):
     torch.cuda.set_sync_debug_mode("error")
     try:
         for inputs, labels in trainable._batches(steps=5):
-            trainable.run_step(inputs, labels, lr)
+            trainable.train_step(inputs, labels, lr)
     finally:
         torch.cuda.set_sync_debug_mode("default")
 
@@ -107,11 +110,10 @@ def test_dropped_trainables_give_their_memory_back_without_the_collector(build):
         "x = x * (1 + 0 * x.sum().item())",
         "x = x * (1 + 0 * random.random())",
         "x = x * (1 if self.calls % 2 else 3)",
-        "torch.cuda.synchronize()",
     ],
 )
 def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(build, own_model, caplog, line):
-    trainable = build("image", model=own_model(NET.format(line=line)), lr=0.01)
+    trainable = build("image", model=own_model(NET.format(line=line)), cuda_graph=True)
     first, second = losses(trainable)
     assert second < first
     assert not is_graphed(trainable)
@@ -120,3 +122,39 @@ def test_a_model_that_cannot_be_captured_runs_eagerly_and_says_so(build, own_mod
     following = build("image", dropout=0.5)
     following.step()
     assert is_graphed(following)
+
+
+def test_a_later_trial_replays_the_graph_of_an_earlier_one_with_its_own_settings(build):
+    settings = {"batch_norm": True, "dropout": 0.5, "weight_decay": 0.01, "label_smoothing": 0.3}
+    expected = losses(build("image", cuda_graph=False, **settings))
+    earlier = build("image", 1, batch_norm=True, **dict.fromkeys(list(settings)[1:], 1e-5))
+    earlier.step()
+    earlier.close()
+    later = build("image", **settings)
+    assert later.train_step is earlier.train_step
+    assert losses(later) == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("parameters", [{"batch_norm": True}, {"recipe": "fast"}])
+def test_float16_trains_as_bfloat16_does(build, monkeypatch, parameters):
+    expected = losses(build("image", **parameters))
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    trainable = build("image", **parameters)
+    assert losses(trainable) == pytest.approx(expected, rel=0.1)
+    assert (trainable.train_step.dtype, is_graphed(trainable)) == (torch.float16, True)
+
+
+def test_a_model_that_needs_cuda_trains_and_is_exported(build, own_model):
+    line = "x = x + torch.zeros(1).cuda()"
+    trainable = build("image", model=own_model(NET.format(line=line)), lr=0.01)
+    assert trainable.step()["val_accuracy"] > 0.7
+    model, example = trainable.export()
+    assert model(torch.from_numpy(example)).numpy().shape == (2, 10)
+
+
+def test_a_capture_that_cuda_aborts_asks_for_a_new_process(own_model, tmp_path):
+    config = {"data": "digits", "cuda_graph": True}
+    config["model"] = own_model(NET.format(line="torch.cuda.synchronize()"))
+    code = f"from rung_trainables.image import ImageTrainable; ImageTrainable({config}).step()"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert b"RestartError" in done.stderr or b"Training eagerly" in done.stderr

@@ -46,7 +46,7 @@ def test_steps_match_a_plain_torch_loop(name, reference, options):
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
 def test_muon_evens_out_singular_values(shape):
     torch.manual_seed(0)
-    values = torch.linalg.svdvals(_orthogonalize(100 * torch.randn(shape)))
+    values = torch.linalg.svdvals(_orthogonalize(100 * torch.randn(shape), torch.float32))
     assert 0.6 < values.min() <= values.max() < 1.25
 
 

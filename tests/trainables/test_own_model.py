@@ -25,7 +25,7 @@ def test_eager_and_streamed_runs_match_the_plain_one(project, gpu):
         metric={"name": "val_loss", "goal": "minimize"},
         parameters={"data": "digits", "lr": 0.01, "model": "net.py:Net", "model_args.hidden": 32},
         variants={
-            "branching": {"model": "net.py:Branching"},
+            "branching": {"model": "net.py:Branching", "cuda_graph": True},
             "streamed": {"stream": True},
             "narrow": {"model_args.hidden": 2},
             "misspelt": {"model": "net.py:Nett"},

@@ -167,7 +167,7 @@ def test_what_was_trained_on_all_the_data_has_nothing_to_validate_on(build):
 @pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_bf16"), reason="no bfloat16")
 def test_large_batches_train_in_bfloat16_unless_the_model_cannot(build, own_model, caplog):
     mixed, full = (build("image", **LARGE_BATCHES, mixed_precision=on) for on in (True, False))
-    assert [t.train_step.mixed for t in (mixed, full, build("image"))] == [True, False, False]
+    assert [t.train_step.dtype.itemsize for t in (mixed, full, build("image"))] == [2, 4, 4]
     assert mixed.step()["val_loss"] == pytest.approx(full.step()["val_loss"], rel=0.02)
 
     source = """
@@ -233,3 +233,25 @@ print(*(name for name in slow.split() if name in sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout.split()) == (0, []), done.stderr
+
+
+def test_shrunk_images_grow_to_their_full_size(build):
+    trainable = build("image", image_size=32, global_pool=True, shrink=0.5, train_size=64)
+    sides = set()
+    trainable.model.register_forward_pre_hook(
+        lambda model, inputs: sides.add((len(trainable.losses), model.training, inputs[0].shape[1]))
+    )
+    epochs(trainable, 4)
+    assert [side for _, training, side in sorted(sides) if training] == [24, 28, 32, 32]
+    assert {side for _, training, side in sides if not training} == {32}
+
+
+@pytest.mark.parametrize(("given", "views"), [({}, [1, 6]), ({"test_views": 2}, [2, 2])])
+def test_the_fast_recipe_validates_on_one_view_unless_views_are_given(build, given, views):
+    trainable = build("image", recipe="fast", train_size=64, **given)
+    passes = []
+    trainable.model.network.register_forward_hook(lambda net, *_: passes.append(net.training))
+    trainable.step()
+    validation = passes.count(False)
+    trainable.test()
+    assert [validation, passes.count(False) - validation] == views

@@ -73,5 +73,13 @@ def cut_out(images: Tensor, places: Tensor, side: int) -> Tensor:
     return images.masked_fill(inside[0][:, :, None, None] & inside[1][:, None, :, None], 0)
 
 
+def resize(images: Tensor, size: list[int]) -> Tensor:
+    """Scales the images to this height and width."""
+    if list(images.shape[1:3]) == size:
+        return images
+    planes = F.interpolate(images.permute(0, 3, 1, 2).float(), size, mode="bilinear")
+    return _to_bytes(planes.permute(0, 2, 3, 1))
+
+
 def _to_bytes(pixels: Tensor) -> Tensor:
     return pixels.round().clamp(0, 255).to(torch.uint8, memory_format=torch.contiguous_format)

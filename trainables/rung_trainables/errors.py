@@ -1,13 +1,21 @@
-"""Faults in what the user gave, as opposed to faults in code."""
+"""The errors that a built-in trainable raises on purpose."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """The message names the parameter, the cause and a remedy, so it needs no traceback."""
+
+
+class RestartError(RuntimeError):
+    """This process can train no more. A new one can, with these `changes` to the config."""
+
+    def __init__(self, message: str, changes: Mapping[str, object]) -> None:
+        super().__init__(message)
+        self.changes = dict(changes)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rung_trainables.augment import augment
+from rung_trainables.augment import augment, resize
 from rung_trainables.data.dataset import Indices
 from rung_trainables.data.images import load_images
 from rung_trainables.data.splits import split
@@ -38,6 +38,7 @@ class ImageTrainable(Classifier):
         sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
         model = _build_model(settings, sample, len(dataset.classes))
         super().__init__(settings, dataset, splits, model)
+        vars(self.model)["views"] = settings.test_views  # The network may be an earlier trial's.
 
     def settled(self) -> dict[str, Any] | None:
         """Adds the default size, which moves with the median."""
@@ -47,14 +48,27 @@ class ImageTrainable(Classifier):
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
         """A CPU module from uint8 [N, H, W, C] to class probabilities, and a made-up input."""
         height, width, channels = self.feed.dataset.inputs.shape[1:]
-        module = nn.Sequential(AnyImage(height, width, channels), self._cpu_model(), nn.Softmax(1))
+        layers = AnyImage(height, width, channels), self._exported_model(), nn.Softmax(1)
+        module = nn.Sequential(*layers)
         vars(module)["input_shape"] = (-1, -1, -1, -1)
         shape = (2, height, width, channels)
         return module.eval(), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
         odd = self.feed.send(torch.from_numpy((rows + len(self.losses)) % 2 == 1))
-        return augment(inputs, self.settings.augment, odd, generator)
+        return resize(augment(inputs, self.settings.augment, odd, generator), self._size_now())
+
+    def _size_now(self) -> list[int]:
+        """Over the first `shrink` of the epochs, the sides grow from 3/4 by way of 7/8."""
+        sides, shrink = self.feed.dataset.inputs.shape[1:3], self.settings.shrink
+        done = len(self.losses) / self.settings.epochs
+        scale = 1 if done >= shrink else 7 / 8 if done >= shrink / 2 else 3 / 4
+        least = 2 ** len(self.settings.widths) + 1  # Each block's pooling must leave a pixel.
+        return [max(round(scale * side), min(side, least)) for side in sides]
+
+    def _validation_logits(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.model(inputs, self.settings.val_views)
+        return logits
 
 
 def _build_model(settings: ImageSettings, sample: Tensor, classes: int) -> nn.Module:

@@ -28,6 +28,7 @@ FAST_RECIPE: dict[str, Any] = {
     "label_smoothing": 0.2,
     "augment": {"crop": 2, "flip": "alternate"},
     "test_views": 6,
+    "val_views": 1,
 }
 
 
@@ -108,8 +109,19 @@ class Settings(_Section):
     warmup_epochs: NonNegative = 0
 
     mixed_precision: bool = True
-    cuda_graph: bool = True
+    cuda_graph: bool | None = None
+    autotune: bool = True
     stream: bool | None = None
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether the network is one of Rung's own."""
+        return self.model in self.MODELS
+
+    @property
+    def uses_graph(self) -> bool:
+        """A user's model may branch on Python state, which a graph would silently freeze."""
+        return self.is_built_in if self.cuda_graph is None else self.cuda_graph
 
     @property
     def peak_lr(self) -> float:
@@ -160,7 +172,7 @@ class Settings(_Section):
 
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        if self.model not in self.MODELS and not _OWN_MODEL.fullmatch(self.model):
+        if not self.is_built_in and not _OWN_MODEL.fullmatch(self.model):
             raise ValueError(
                 f"model: {self.model!r} should be one of {', '.join(self.MODELS)}, or your own. "
                 + (did_you_mean(self.model, self.MODELS) or "Name yours as file.py:Net.")
@@ -183,7 +195,9 @@ class ImageSettings(Settings):
     image_column: str | None = None
     image_size: Counts | None = None
     augment: Augment = Field(default_factory=Augment)
+    shrink: Fraction = 0
     test_views: Literal[1, 2, 6] = 1
+    val_views: Literal[1, 2, 6] | None = None
 
     model: str = "cnn"
     widths: Counts = (32, 64, 128)
@@ -210,7 +224,7 @@ class ImageSettings(Settings):
     def _apply_recipe(cls, config: dict[str, Any]) -> dict[str, Any]:
         if config.get("recipe") != "fast":
             return config
-        merged = FAST_RECIPE | config
+        merged = FAST_RECIPE | ({"val_views": None} if "test_views" in config else {}) | config
         if isinstance(merged["augment"], dict):
             merged["augment"] = FAST_RECIPE["augment"] | merged["augment"]
         return merged
@@ -225,6 +239,13 @@ class ImageSettings(Settings):
         if not self.widths:
             raise ValueError(
                 "widths: [] should not be empty. For no convolutions, use model: linear."
+            )
+        if self.shrink and (
+            self.model == "linear" or (self.model == "cnn" and not self.global_pool)
+        ):
+            raise ValueError(
+                f"shrink: {self.shrink} needs a network that takes images of any size. "
+                "Use model: fast, a ResNet, or cnn with global_pool: true."
             )
         if self.model != "cnn":
             return self

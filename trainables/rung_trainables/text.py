@@ -52,8 +52,8 @@ class TextTrainable(Classifier):
 
     def export(self) -> tuple[nn.Module, list[str]]:
         """A CPU module from a list of strings to class probabilities, and a made-up input."""
-        module = nn.Sequential(Encoder(self.words, self.length), self._cpu_model(), nn.Softmax(1))
-        return module.eval(), ["An example text.", "And a second one."]
+        layers = Encoder(self.words, self.length), self._exported_model(), nn.Softmax(1)
+        return nn.Sequential(*layers).eval(), ["An example text.", "And a second one."]
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         super()._load_model(state)
@@ -61,7 +61,6 @@ class TextTrainable(Classifier):
         if saved != (self.words, self.length):  # it was trained on other rows
             self.words, self.length = saved
             self.feed = Feed(_encode(self.corpus, *saved), self.device, self.settings.stream)
-            self.run_step = None
 
 
 @lru_cache(maxsize=1)

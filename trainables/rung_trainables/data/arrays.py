@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+import shutil
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -38,25 +41,38 @@ def read_named(name: str, size: Size | None) -> Dataset:
         digits = load_digits()
         return _assemble(name, {Part.TRAIN: (digits.images, digits.target)}, size)
 
-    from torchvision import datasets
-
-    downloads = cache_home() / "downloads"
-    try:
-        train, test = (
-            getattr(datasets, _TORCHVISION[name])(downloads, train=train, download=True)
-            for train in (True, False)
-        )
-    except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"data: {name!r} could not be downloaded to {downloads} ({error}). "
-            "Without a network, give the path of a local copy."
-        ) from None
+    train, test = _download(name)
     arrays = {
         part: (np.asarray(source.data), np.asarray(source.targets))
         for part, source in ((Part.TRAIN, train), (Part.TEST, test))
     }
     dataset = _assemble(name, arrays, size)
     return replace(dataset, classes=tuple(train.classes))
+
+
+def _download(name: str) -> list[Any]:
+    """The training and the test split. torchvision would trust files that it had half unpacked."""
+    from torchvision import datasets
+
+    def fetch(into: Path) -> list[Any]:
+        kind = getattr(datasets, _TORCHVISION[name])
+        return [kind(into, train=train, download=True) for train in (True, False)]
+
+    folder = cache_home() / "downloads" / name
+    draft = folder.with_suffix(".unfinished")
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            try:
+                fetch(draft)
+            except (OSError, RuntimeError, HTTPException) as error:
+                raise InputError(
+                    f"data: {name!r} could not be downloaded to {folder} ({error}). "
+                    "Without a network, give the path of a local copy."
+                ) from None
+            draft.rename(folder)
+        return fetch(folder)
 
 
 def read_npz(file: Path, size: Size | None) -> Dataset:

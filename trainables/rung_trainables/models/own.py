@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 import inspect
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from rung_trainables.errors import InputError, did_you_mean
 from rung_trainables.settings import Settings
+from rung_trainables.training.feed import training_device
 
 
 def build_own(settings: Settings, facts: Mapping[str, Any]) -> nn.Module:
@@ -42,14 +44,37 @@ def build_own(settings: Settings, facts: Mapping[str, Any]) -> nn.Module:
 
 @torch.no_grad()
 def check_output(model: nn.Module, inputs: Tensor, classes: int, settings: Settings) -> None:
-    """Runs the model once, which also gives lazy layers their shapes."""
-    output = model.eval()(inputs)
+    """Runs the model once, where it will train. That also gives lazy layers their shapes."""
+    device = training_device()
+    output = model.to(device).eval()(inputs.to(device))
     found = list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
     if found != [len(inputs), classes]:
         raise InputError(
             f"model: {settings.model!r} returns {found} for {len(inputs)} inputs, but should "
             f"return one logit for each of {classes} classes. Give it a num_classes argument."
         )
+
+
+@torch.no_grad()
+def runs_on_cpu(model: nn.Module, inputs: Tensor) -> bool:
+    """A model with CUDA kernels of its own, or one that calls `.cuda()`, does not."""
+    try:
+        copy.deepcopy(model).cpu()(inputs)
+    except (RuntimeError, AssertionError, ValueError):
+        return False
+    return True
+
+
+class OnDevice(nn.Module):
+    """Takes and gives CPU tensors, for a model that stays on its device."""
+
+    def __init__(self, model: nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.model, self.device = model, device
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.model(inputs.to(self.device))
+        return outputs.cpu()
 
 
 def _find(reference: str) -> Any:

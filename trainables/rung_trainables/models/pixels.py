@@ -47,12 +47,12 @@ class ImageNetwork(nn.Module):
                 param.data = param.data.to(memory_format=layout)
         return self
 
-    def forward(self, images: Tensor) -> Tensor:
-        pixels = self.normalize(images)
-        if self.training or self.views == 1:
+    def forward(self, images: Tensor, views: int | None = None) -> Tensor:
+        pixels, views = self.normalize(images), views or self.views
+        if self.training or views == 1:
             return self._logits(pixels)
         centre = self._mirrored_logits(pixels)
-        if self.views == 2:
+        if views == 2:
             return centre
         padded = F.pad(pixels, (1, 1, 1, 1), mode="reflect")
         up, down = padded[:, :, :-2, :-2], padded[:, :, 2:, 2:]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import copy
-import logging
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,13 @@ from torch.nn import functional as F
 from rung_trainables.data.dataset import Dataset, Indices
 from rung_trainables.data.splits import Splits, split
 from rung_trainables.errors import InputError
+from rung_trainables.models.own import OnDevice, runs_on_cpu
 from rung_trainables.settings import Settings
-from rung_trainables.training.feed import Feed
-from rung_trainables.training.graph import NotCapturedError, Step, capture
+from rung_trainables.training import graph_cache
+from rung_trainables.training.feed import Feed, training_device
+from rung_trainables.training.precision import autocast
 from rung_trainables.training.schedules import learning_rates
 from rung_trainables.training.step import TrainStep
-
-log = logging.getLogger(__name__)
 
 # Input values handled at once. A GPU wants few large launches, a CPU wants to stay in its cache.
 _AUGMENT_VALUES = {"cuda": 2**25, "cpu": 2**21}
@@ -46,14 +45,14 @@ class Classifier:
     ) -> None:
         self.settings, self.splits = settings, splits
         self.classes = list(dataset.classes)
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model = model.to(self.device)
+        self.device = training_device()
+        torch.backends.cudnn.benchmark = settings.autotune
         self.feed = Feed(dataset, self.device, settings.stream)
         self.batch_size = min(settings.batch_size, len(splits.train))
         _, batch, _ = next(self.feed.chunks(splits.train, self.batch_size))
-        self.train_step = TrainStep(self.model, settings, batch)
+        self.train_step = graph_cache.take(TrainStep(model.to(self.device), settings, batch))
+        self.model = self.train_step.model
         self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
-        self.run_step: Step | None = None  # chosen on the first batch
         self._evaluated: dict[str, tuple[Tensor, Tensor]] = {}  # with the present weights
 
     def step(self) -> dict[str, float]:
@@ -68,10 +67,9 @@ class Classifier:
         self.train_step.loss_sum.zero_()
         self.train_step.correct.zero_()
         for (inputs, labels), lr in zip(self._batches(steps), device_rates, strict=True):
-            self.run_step = self.run_step or self._fastest_step(inputs, labels, lr)
-            self.run_step(inputs, labels, lr)
+            self.train_step(inputs, labels, lr)
 
-        validation = {} if self.settings.all_data else self._metrics("val")
+        validation = {} if self.settings.all_data else _metrics("val", *self._validate())
         metrics = {
             "train_loss": self.train_step.loss_sum.item() / steps,
             "train_accuracy": self.train_step.correct.item() / (steps * self.batch_size),
@@ -82,7 +80,7 @@ class Classifier:
 
     def test(self) -> dict[str, float]:
         """Loss and accuracy on the test split."""
-        return self._metrics("test")
+        return _metrics("test", *self._evaluate("test"))
 
     def predict(self, split: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """Class probabilities and true labels for "val" or "test", always in the same order."""
@@ -102,6 +100,7 @@ class Classifier:
         return {
             "model": dict(self.model.state_dict()),
             "optimizer": self.train_step.optimizer_state(),
+            "loss_scale": list(vars(self.train_step.loss_scale).values()),
             "losses": list(self.losses),
             "classes": list(self.classes),
             "held_out": {name: torch.tensor(keys) for name, keys in self.splits.keys.items()},
@@ -112,11 +111,18 @@ class Classifier:
         self._load_model(state)
         for live, saved in zip(self.train_step.optimizer_state(), state["optimizer"], strict=True):
             live.copy_(saved)
+        scale = vars(self.train_step.loss_scale).values()
+        for live, saved in zip(scale, state.get("loss_scale", ()), strict=False):
+            live.copy_(saved)
         self.losses = list(state["losses"])
 
     def continue_from(self, state: Mapping[str, Any]) -> None:
         """Takes another run's weights, to train on with this config's optimiser and schedule."""
         self._load_model(state)
+
+    def close(self) -> None:
+        """Leaves the network's memory and graphs to a later trial. Use nothing after this."""
+        graph_cache.give_back(self.train_step)
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
         """Randomly changes training inputs, whose row numbers are `rows`."""
@@ -133,33 +139,30 @@ class Classifier:
             batches = (torch.split(tensor, self.batch_size) for tensor in (augmented, labels))
             yield from zip(*batches, strict=True)
 
-    def _fastest_step(self, *batch: Tensor) -> Step:
-        if self.device.type == "cuda" and self.settings.cuda_graph:
-            try:
-                return capture(self.train_step, batch, self.train_step.changing_state())
-            except NotCapturedError as reason:
-                log.warning("Training eagerly, without a CUDA graph: %s", reason)
-                self.model.zero_grad()
-        return self.train_step
+    def _validate(self) -> tuple[Tensor, Tensor]:
+        """After every epoch, so cheaply: on a GPU in the precision that the model trains in."""
+        dtype = torch.float32 if self.device.type == "cpu" else self.train_step.dtype
+        with autocast(self.device, dtype):
+            return self._run_on("val", self._validation_logits)
 
-    @torch.no_grad()
+    def _validation_logits(self, inputs: Tensor) -> Tensor:
+        logits: Tensor = self.model(inputs)
+        return logits
+
     def _evaluate(self, split: str) -> tuple[Tensor, Tensor]:
-        """Logits and labels on the CPU. Computed in float32, as the exported model computes."""
+        """In float32, as the exported model computes."""
         if split not in self._evaluated:
-            self.model.eval()
-            rows = self.splits.held_out(split)
-            size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
-            logits = [self.model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
-            labels = torch.from_numpy(self.feed.dataset.labels[rows])
-            self._evaluated[split] = torch.cat(logits).float().cpu(), labels
+            self._evaluated[split] = self._run_on(split, self.model)
         return self._evaluated[split]
 
-    def _metrics(self, split: str) -> dict[str, float]:
-        logits, labels = self._evaluate(split)
-        return {
-            f"{split}_loss": F.cross_entropy(logits, labels).item(),
-            f"{split}_accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
-        }
+    @torch.no_grad()
+    def _run_on(self, split: str, model: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """Logits and labels, on the CPU."""
+        self.model.eval()
+        rows = self.splits.held_out(split)
+        size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
+        logits = [model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
+        return torch.cat(logits).float().cpu(), torch.from_numpy(self.feed.dataset.labels[rows])
 
     def _rows_in(self, values: Mapping[str, int]) -> int:
         return int(values[self.device.type] // self.feed.dataset.inputs[0].size)
@@ -184,10 +187,22 @@ class Classifier:
         if held_out != self.splits.keys:
             data = self.feed.dataset
             self.splits = split(data.labels, data.parts, data.keys, self.settings, held_out)
-            self.batch_size, self.run_step = min(self.batch_size, len(self.splits.train)), None
+            self.batch_size = min(self.batch_size, len(self.splits.train))
 
-    def _cpu_model(self) -> nn.Module:
-        return copy.deepcopy(self.model).cpu().requires_grad_(False)
+    def _exported_model(self) -> nn.Module:
+        """A copy for the CPU or, of a user's model that runs only on a GPU, for that."""
+        model = copy.deepcopy(self.model).requires_grad_(False).eval()
+        sample = torch.from_numpy(self.feed.dataset.inputs[self.splits.train[:2]])
+        if self.settings.is_built_in or runs_on_cpu(model, sample):
+            return model.cpu()
+        return OnDevice(model, self.device)
+
+
+def _metrics(split: str, logits: Tensor, labels: Tensor) -> dict[str, float]:
+    return {
+        f"{split}_loss": F.cross_entropy(logits, labels).item(),
+        f"{split}_accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
+    }
 
 
 def _shapes(state: Mapping[str, Any]) -> dict[str, list[int]]:

@@ -10,7 +10,12 @@ from torch import Tensor
 
 from rung_trainables.data.dataset import Dataset, Indices
 
-_RESIDENT_SHARE = 0.25  # of the card's free memory; the rest is for activations and other trials
+_RESIDENT_SHARE = 1 / 16  # Of the card. Each of the trials that share it has a copy of its own.
+
+
+def training_device() -> torch.device:
+    """The GPU if this process sees one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 class Feed:
@@ -40,5 +45,5 @@ class Feed:
 @lru_cache(maxsize=1)
 def _resident_copy(dataset: Dataset, device: torch.device, stream: bool | None) -> Tensor | None:
     if stream is None:
-        stream = dataset.inputs.nbytes > _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
+        stream = dataset.inputs.nbytes > _RESIDENT_SHARE * torch.cuda.mem_get_info(device)[1]
     return None if stream else torch.tensor(dataset.inputs, device=device)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from rung_trainables.models.dropout import hold_rates_in_tensors
 from rung_trainables.settings import Settings
-from rung_trainables.training.optimizers import build_optimizers
+from rung_trainables.training import graph
+from rung_trainables.training.optimizers import Number, build_optimizers
+from rung_trainables.training.precision import LossScale, autocast, training_dtype
 
 log = logging.getLogger(__name__)
-
-# Input values in a batch below which, on a CPU, the conversions cost more than bfloat16 saves.
-_LARGE_BATCH = 2**16
 
 
 class TrainStep:
@@ -22,28 +23,43 @@ class TrainStep:
 
     def __init__(self, model: nn.Module, settings: Settings, batch: Tensor) -> None:
         """`batch` is like the inputs to come, and on their device."""
-        device, is_built_in = batch.device, settings.model in settings.MODELS
-        self.model, self.settings, self.device = model, settings, device
-        self.mixed = (
-            settings.mixed_precision
-            and _bfloat16_pays(batch)
-            and (is_built_in or _runs_in_bfloat16(model, batch[:2]))
-        )
-        dtype = torch.bfloat16 if self.mixed else torch.float32
-        self.optimizers = build_optimizers(model, settings, dtype)
-        self.loss_sum = torch.zeros((), device=device, dtype=torch.float64)
-        self.correct = torch.zeros((), device=device, dtype=torch.int64)
+        self.model, self.settings, self.device = model, settings, batch.device
+        self.is_graphed = settings.uses_graph and graph.is_supported(self.device)
+        # A graph keeps the Python numbers that it was captured with. Those in tensors can change.
+        self._holds_tensors = settings.is_built_in and graph.is_supported(self.device)
+        self._batch_shape = batch.shape
+        self._numbers: dict[str, Tensor] = {}
+        self._graphs: dict[torch.Size, graph.Step] = {}
+        if self._holds_tensors:
+            hold_rates_in_tensors(model)
+        self.dtype = training_dtype(model, settings, batch)
+        self.loss_scale = LossScale(self.device)
+        self.optimizers = build_optimizers(model, settings, self.dtype, self._number)
+        self.smoothing = self._number("label_smoothing", settings.label_smoothing)
+        self.loss_sum = torch.zeros((), device=self.device, dtype=torch.float64)
+        self.correct = torch.zeros((), device=self.device, dtype=torch.int64)
 
     def __call__(self, inputs: Tensor, labels: Tensor, lr: Tensor) -> None:
-        with torch.autocast(self.device.type, torch.bfloat16, self.mixed, cache_enabled=False):
+        if self.is_graphed and inputs.shape not in self._graphs:
+            self._capture(inputs, labels, lr)
+        self._graphs.get(inputs.shape, self._learn)(inputs, labels, lr)
+
+    def _learn(self, inputs: Tensor, labels: Tensor, lr: Tensor) -> None:
+        with autocast(self.device, self.dtype):
             logits = self.model(inputs)
-            loss = F.cross_entropy(logits, labels, label_smoothing=self.settings.label_smoothing)
-        torch.autograd.backward(loss)
+        log_odds = logits.float().log_softmax(1)
+        loss = F.nll_loss(log_odds, labels)
+        if self.settings.label_smoothing:
+            loss = loss.lerp(-log_odds.mean(), self.smoothing)
+        is_scaled = self.dtype == torch.float16
+        torch.autograd.backward(loss * self.loss_scale.factor if is_scaled else loss)
         with torch.no_grad():
+            grads = [param.grad for param in self.model.parameters() if param.grad is not None]
+            overflowed = self.loss_scale.unscale(grads) if is_scaled else None
             if self.settings.clip_norm:
                 nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm)
             for optimizer in self.optimizers:
-                optimizer.step(lr)
+                optimizer.step(lr, overflowed)
             self.loss_sum += loss
             self.correct += (logits.argmax(1) == labels).sum()
         self.model.zero_grad()
@@ -52,29 +68,45 @@ class TrainStep:
         """The live tensors of all the optimisers, in a fixed order."""
         return [t for optimizer in self.optimizers for kind in optimizer.state for t in kind]
 
-    def changing_state(self) -> list[list[Tensor]]:
+    @property
+    def is_reusable(self) -> bool:
+        """Whether `shape` and `tensors` say all that its graphs depend on."""
+        return self.is_graphed and self._holds_tensors
+
+    def shape(self) -> Hashable:
+        """Equal for two reusable steps that differ only in the values of their `tensors`."""
+        settings = self.settings
+        momentum = (settings.momentum, settings.nesterov) if settings.optimizer == "sgd" else None
+        sizes = (self._batch_shape, *(tensor.shape for tensor in self.tensors()))
+        fixed = (settings.optimizer, momentum, settings.clip_norm, repr(settings.model_args))
+        return repr(self.model), sizes, self.dtype, tuple(self._numbers), fixed
+
+    def tensors(self) -> list[Tensor]:
+        """Every tensor that a step reads or changes, but for the batch."""
+        return [*(t for group in self._changing_state() for t in group), *self._numbers.values()]
+
+    def _changing_state(self) -> list[list[Tensor]]:
         """Every tensor that a step changes, in groups of like scale."""
         return [
             [self.loss_sum],
             list(self.model.parameters()),
             [*self.model.buffers(), self.correct],
             self.optimizer_state(),
+            [self.loss_scale.factor, self.loss_scale.good_steps],
         ]
 
+    def _number(self, name: str, value: float) -> Number:
+        """Zero stays a Python number, so that the work which it calls for is left out."""
+        if not (value and self._holds_tensors):
+            return value
+        self._numbers[name] = torch.full((), value, dtype=torch.float32, device=self.device)
+        return self._numbers[name]
 
-def _bfloat16_pays(batch: Tensor) -> bool:
-    if batch.is_cuda:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return batch.numel() >= _LARGE_BATCH and torch.cpu.get_capabilities().get("avx512_bf16", False)
-
-
-@torch.no_grad()
-def _runs_in_bfloat16(model: nn.Module, inputs: Tensor) -> bool:
-    """Code written for float32 may not, as when it assigns into a tensor or calls NumPy."""
-    try:
-        with torch.autocast(inputs.device.type, torch.bfloat16):
-            model.eval()(inputs)
-    except (RuntimeError, TypeError) as error:
-        log.warning("Training in float32, as the model fails in bfloat16: %s", error)
-        return False
-    return True
+    def _capture(self, *batch: Tensor) -> None:
+        try:
+            self._graphs[batch[0].shape] = graph.capture(self._learn, batch, self._changing_state())
+        except graph.NotCapturedError as reason:
+            log.warning("Training eagerly, without a CUDA graph: %s", reason)
+            self.is_graphed = False
+            self._graphs.clear()
+            self.model.zero_grad()
