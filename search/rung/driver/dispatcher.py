@@ -12,15 +12,16 @@ from pathlib import Path
 
 from rung.driver import finale
 from rung.driver.breaker import Breaker
-from rung.driver.cards import Cards
+from rung.driver.gpu_packing import GpuPacking
 from rung.driver.recorder import Recorder
+from rung.params import Params
 from rung.spec.model import Spec
 from rung.store.files import Files, read_files, remove, write_files
 from rung.store.folder import SearchFolder
 from rung.store.record import Entry, Record, SearchState
 from rung.store.secrets import Redactor
 from rung.trial import State
-from rung.worker.protocol import Ending, Evaluation, Leg, Report
+from rung.worker.protocol import Ending, Evaluation, Leg, LetGo, Report
 
 IDLE_SECONDS = 30
 """How long a worker without work stays warm."""
@@ -44,7 +45,7 @@ class Dispatcher:
     def __init__(self, folder: SearchFolder, record: Record, spec: Spec, redact: Redactor) -> None:
         self._folder, self._record, self._spec, self._redact = folder, record, spec, redact
         self._recorder, self._breaker = Recorder(folder, record, spec), Breaker(spec)
-        self.cards = Cards()
+        self.packing = GpuPacking()
         self.turn = threading.Condition()
         """Held by whoever uses the record or this object's state; notified on any change."""
         self.capacity = 1
@@ -55,6 +56,7 @@ class Dispatcher:
         self._tickets: set[str] = set()
         self._present: set[str] = set()
         self._active: dict[str, _Active] = {}
+        self._changes: dict[int, Params] = {}
         self._losses: Counter[int] = Counter()
         self._evaluations: list[tuple[int, Evaluation]] | None = None
         self._shortfall: str | None = None
@@ -93,26 +95,37 @@ class Dispatcher:
         with self.turn:
             self._tickets.discard(ticket)
             self._present.discard(ticket)
+            self.packing.leave(ticket)
             if active := self._active.get(ticket):
                 log = self._folder.log(active.entry.number)
                 self.end(ticket, Ending(f"{_last_words(log)}{cause}", was_killed=True))
             self.turn.notify_all()
 
-    def ask(self, ticket: str, card: str | None) -> Leg | None:
-        """Waits for work. None sends the worker away."""
+    def ask(self, ticket: str, card: str | None, held: float) -> Leg | LetGo | None:
+        """Waits for work, and for room on the card. None sends the worker away."""
         with self.turn:
             self._present |= {ticket} & self._tickets
+            if card:
+                self.packing.hold(card, ticket, held)
             while not (active := self._assign(ticket)):
                 if ticket not in self._present:
                     return None
+                if self.packing.must_let_go(ticket):
+                    return LetGo()
                 self.turn.wait(1)
             if card:
-                self.cards.join(card, ticket, active.entry.number)
-                self.turn.wait_for(lambda: not self.cards.is_waiting(ticket))
+                self.packing.join(card, ticket, active.entry.number)
+                self.turn.notify_all()
+                while self.packing.is_waiting(ticket):
+                    if self.packing.must_let_go(ticket):
+                        self._release(self._active[ticket], State.RUNNING)
+                        del self._active[ticket]
+                        return LetGo()
+                    self.turn.wait(1)
                 active.assigned = time.monotonic()
             entry, evaluation = active.entry, active.evaluation
             decisions = self._recorder.decisions(entry)
-        config = self._spec.config(entry.params)
+        config = self._spec.config(entry.params) | self._changes.get(entry.number, {})
         epoch = (entry.kept_epoch if evaluation else entry.resume_epoch) or 0
         folder = self._folder.checkpoint(entry.number, epoch)
         checkpoint = read_files(folder) if epoch or folder.exists() else None
@@ -169,7 +182,7 @@ class Dispatcher:
             if self.result or (active := self._leave(ticket)) is None:
                 return
             entry, error = active.entry, ending.error and self._redact(ending.error)
-            self.cards.measured(entry.number, 0 if ending.card_was_full else ending.card_share)
+            self.packing.measured(entry.number, 0 if ending.card_was_full else ending.card_share)
             if ending.is_fatal:
                 self.halt(SearchState.FAILED, f"the trainable cannot be loaded:\n\n{error}")
             elif active.evaluation:
@@ -202,8 +215,11 @@ class Dispatcher:
 
     def _may_retry(self, entry: Entry, ending: Ending) -> bool:
         """Losses count only since the trial's latest epoch, so a long trial outlives many."""
+        if ending.retry_with and entry.number not in self._changes:
+            self._changes[entry.number] = ending.retry_with
+            return True
         if ending.card_was_full:
-            return self.cards.enlarge(entry.number)
+            return self.packing.enlarge(entry.number)
         self._losses[entry.number] += 1
         return ending.was_killed and self._losses[entry.number] <= self._spec.retries
 
@@ -217,7 +233,7 @@ class Dispatcher:
                     spent = time.monotonic() - active.assigned - IMPORT_SECONDS
                 else:
                     spent = active.entry.seconds + time.monotonic() - active.clock
-                is_queued = active.clock is None and self.cards.is_waiting(ticket)
+                is_queued = active.clock is None and self.packing.is_waiting(ticket)
                 if spent > limit and not (active.evaluation or is_queued or self.result):
                     self._leave(ticket)
                     self.hung.add(ticket)
@@ -232,7 +248,7 @@ class Dispatcher:
             self.turn.notify_all()
 
     def _leave(self, ticket: str) -> _Active | None:
-        self.cards.leave(ticket)
+        self.packing.leave(ticket)
         return self._active.pop(ticket, None)
 
     def _release(

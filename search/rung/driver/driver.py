@@ -73,7 +73,7 @@ class Driver:
             embedded.start(self._workers(), self._scratch)
         signal.signal(signal.SIGTERM, lambda *_: self._folder.stop_request.touch())
         slot = self._choose_slot(cluster.nodes())
-        self._dispatcher.cards.least = slot.gpu
+        self._dispatcher.packing.least = slot.gpu
         self._dispatcher.capacity = cluster.claim(self._header.id, slot, self._workers())
         self._slot = slot
         threading.Thread(target=self._follow_cluster, args=(slot,), daemon=True).start()

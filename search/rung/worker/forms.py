@@ -3,13 +3,13 @@
 import inspect
 import json
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from rung.errors import RungError
 from rung.params import Params, identity
 from rung.worker.protocol import Desk, Leg
-from rung.worker.reporter import Reporter
+from rung.worker.reporter import LegOver, Reporter
 from rung.worker.state import Snapshot, load_state, restore_generators, with_new_settings
 from rung.worker.tune_session import TuneSession
 
@@ -41,7 +41,11 @@ def build(target: Any, config: Params, leg: Leg, desk: Desk) -> Any:
 
 def train(target: Any, config: Params, leg: Leg, desk: Desk, report: Reporter) -> None:
     if inspect.isclass(target):
-        _train_class(build(target, config, leg, desk), leg, report)
+        trainable = build(target, config, leg, desk)
+        with suppress(LegOver):
+            _train_class(trainable, leg, report)
+        if target.__module__.startswith("rung_trainables."):
+            trainable.close()
         return
     with TuneSession(leg, report):
         result = target(config)

@@ -72,6 +72,11 @@ class Leg:
 
 
 @dataclass(frozen=True)
+class LetGo:
+    """In place of a leg: free all GPU memory, since another trial is waiting for it."""
+
+
+@dataclass(frozen=True)
 class Report:
     epoch: int
     metrics: dict[str, float]
@@ -89,6 +94,8 @@ class Ending:
     card_was_full: bool = False
     card_share: float = 0.0
     """The most of its GPU's memory that it used."""
+    retry_with: Params | None = None
+    """Changes to the config with which a new process would succeed."""
     files: Files | None = None
     """An evaluation's results, or what a script saved after its last epoch."""
 
@@ -98,7 +105,7 @@ class Desk(Protocol):
 
     def briefing(self) -> Briefing: ...
     def parcel(self, path: str) -> Parcel: ...
-    def ask(self, ticket: str, card: str | None) -> Leg | None: ...
+    def ask(self, ticket: str, card: str | None, held: float) -> Leg | LetGo | None: ...
     def begin(self, ticket: str, abilities: list[str]) -> None: ...
     def report(self, ticket: str, report: Report) -> bool: ...
     def end(self, ticket: str, ending: Ending) -> None: ...

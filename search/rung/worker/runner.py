@@ -7,7 +7,7 @@ import socket
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, cast
@@ -15,17 +15,15 @@ from typing import NoReturn, cast
 from rung.errors import RungError
 from rung.processes import adopt_orphans
 from rung.store.files import Files
-from rung.worker import forms, isolation, tune_session
+from rung.worker import forms, gpu, isolation, tune_session
 from rung.worker.code import Code
 from rung.worker.evaluation import evaluate
-from rung.worker.protocol import Address, Desk, DriverLost, Ending, Leg, Line
+from rung.worker.protocol import Address, Desk, DriverLost, Ending, Leg, LetGo, Line
 from rung.worker.reporter import LegOver, Reporter
 from rung.worker.script import ScriptKilled, train_script
 from rung.worker.site import Site
 from rung.worker.user_mlflow import RunBinder
-from rung_trainables.errors import InputError
-
-CUDA_CONTEXT_BYTES = 1e9
+from rung_trainables.errors import InputError, RestartError
 
 
 class Runner:
@@ -40,15 +38,24 @@ class Runner:
         self._pristine = self._as_imported = isolation.Settings()
         self._code: Code | None = None
         self._program = 0
+        self._gauge = gpu.MemoryGauge() if card else None
 
     def serve(self, ticket: str) -> None:
         """Runs the leg that the driver has for this ticket, if it has one."""
         try:
-            if leg := self._desk.ask(ticket, self._card):
-                with self._output_to_log(leg.trial):
+            gauge = self._gauge
+            leg = self._desk.ask(ticket, self._card, gauge.read(os.getpid()) if gauge else 0)
+            if isinstance(leg, LetGo):
+                os._exit(0)
+            if leg:
+                with self._output_to_log(leg.trial), ExitStack() as stack:
+                    if gauge:
+                        stack.enter_context(gauge.watching(os.getpid()))
                     ending = self._run(ticket, leg)
                     self._tidy()
-                self._desk.end(ticket, replace(ending, card_share=_release_card()))
+                self._desk.end(ticket, replace(ending, card_share=gauge.peak if gauge else 0))
+                if gauge and ending.error:  # Its CUDA context may be dead.
+                    os._exit(0)
         except DriverLost:
             isolation.end_children()
             os._exit(1)
@@ -56,6 +63,8 @@ class Runner:
     def _run(self, ticket: str, leg: Leg) -> Ending:
         try:
             site = self._load(leg.program)
+            if self._card and site.uses_torch():
+                gpu.require_cuda()
         except (Exception, SystemExit) as error:
             return Ending(_describe(error), is_fatal=True)
         self._desk.begin(ticket, forms.abilities(self._code and self._code.target))
@@ -76,7 +85,8 @@ class Runner:
             return Ending(
                 text,
                 was_killed=isinstance(error, ScriptKilled | MemoryError),
-                card_was_full=self._card is not None and "out of memory" in text[-2000:],
+                card_was_full=self._card is not None and gpu.is_out_of_memory(text),
+                retry_with=error.changes if isinstance(error, RestartError) else None,
             )
 
     def _work(self, site: Site, leg: Leg, report: Reporter) -> Files | None:
@@ -169,7 +179,7 @@ def _sparing_the_collector() -> Iterator[None]:
 
 def _describe(error: BaseException) -> str:
     """The user's traceback without Rung's frames, also printed to the trial's log."""
-    if isinstance(error, RungError | InputError):
+    if isinstance(error, RungError | InputError | RestartError):
         text = str(error)
     elif isinstance(error, SystemExit):
         text = f"the trial called sys.exit({error.code!r})"
@@ -180,17 +190,3 @@ def _describe(error: BaseException) -> str:
         text = "".join(summary.format()).rstrip()
     print(text, file=sys.stderr)
     return text
-
-
-def _release_card() -> float:
-    """Gives cached GPU memory back if it is much, and returns the share that the leg needed."""
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
-        return 0.0
-    total = torch.cuda.get_device_properties().total_memory
-    needed = 1.2 * torch.cuda.max_memory_allocated() + CUDA_CONTEXT_BYTES
-    if torch.cuda.memory_reserved() > total / 16:
-        gc.collect()
-        torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    return float(needed / total)

@@ -1,6 +1,7 @@
 """Finds a program's code, data and packages on this node, fetching what the node cannot see."""
 
 import os
+import re
 import socket
 import tarfile
 from contextlib import closing
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rung.errors import RungError
+from rung.spec.model import BUILT_IN
 from rung.store.files import size_of
 from rung.worker.cache import cached, note_use
 from rung.worker.packages import Packages
@@ -59,6 +61,13 @@ class Site:
         if original and all(_stamp(original / name) == s for name, s in self._stamps.items()):
             return original
         return self._kept
+
+    def uses_torch(self) -> bool:
+        """Whether the code is built in, or any of its files imports torch."""
+        files = (self._kept / name for name in self._stamps)
+        return self.program.trainable in BUILT_IN or any(
+            re.search(rb"(import|from) +(torch|lightning)", file.read_bytes()) for file in files
+        )
 
     def localize(self, value: Any) -> Any:
         """A copy of a config in which the paths of data lead to that data on this node."""

@@ -26,9 +26,10 @@ class Snapshot:
         import torch
 
         self.size = 0
+        self._devices: set[Any] = set()
         self._parts = {STATE: self._copy(state, torch)}
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+        for device in self._devices:
+            torch.accelerator.synchronize(device)
         if with_generators:
             name, keys, *rest = np.random.get_state(legacy=True)
             self._parts[RNG] = {
@@ -41,6 +42,7 @@ class Snapshot:
     def _copy(self, value: Any, torch: Any) -> Any:
         if isinstance(value, torch.Tensor):
             self.size += value.numel() * value.element_size()
+            self._devices |= set() if value.is_cpu else {value.device}
             return value.detach().to("cpu", non_blocking=True, copy=True)
         if isinstance(value, dict):
             shell = copy.copy(value)  # A module's state_dict carries versions as an attribute.
