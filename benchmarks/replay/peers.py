@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,7 +15,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class Peer(ABC):
-    """A tuner that stops trials and never resumes one.
+    """Another tuner.
 
     Left alone, some would train a diverged trial to its end and learn nothing from it. To their
     benefit it ends at once here, and they are told the worst loss of the search so far.
@@ -27,12 +26,12 @@ class Peer(ABC):
         self._count = 0
         self._worst = -math.inf
 
-    def next(self) -> tuple[int, Sequence[float]]:
+    def next(self) -> tuple[int, Sequence[float]] | None:
         number, self._count = self._count, self._count + 1
         config = self.suggest(number)
         return number, [config[name] for name in self.task.parameters]
 
-    def report(self, number: int, epoch: int, loss: float) -> bool:
+    def report(self, number: int, epoch: int, loss: float, seconds: float) -> bool:
         if diverged := math.isnan(loss):
             loss = self._worst if math.isfinite(self._worst) else np.nanmax(self.task.losses)
         else:
@@ -81,12 +80,14 @@ class RandomAsha(Stock):
 
 
 class TpeHyperband(Peer):
+    sampler = "TPESampler"
+
     def __init__(self, task: Task, seed: int) -> None:
         super().__init__(task, seed)
         self._trials: dict[int, optuna.Trial] = {}
         self._study = optuna.create_study(
             study_name=f"replay-{seed}",  # the name decides the trials' brackets
-            sampler=optuna.samplers.TPESampler(seed=seed),
+            sampler=getattr(optuna.samplers, self.sampler)(seed=seed),
             pruner=optuna.pruners.HyperbandPruner(max_resource=task.epochs),
         )
 
@@ -106,34 +107,30 @@ class TpeHyperband(Peer):
         return False
 
 
-class AshaCqr(Peer):
-    """Syne Tune's `ASHACQR`."""
+class GpHyperband(TpeHyperband):
+    sampler = "GPSampler"
 
-    def __init__(self, task: Task, seed: int) -> None:
-        import sklearn
-        from syne_tune.config_space import uniform
-        from syne_tune.optimizer.baselines import ASHACQR
 
-        super().__init__(task, seed)
-        sklearn.set_config(skip_parameter_validation=True)  # only saves time
-        np.random.seed(seed)  # its model also draws from NumPy's global generator
-        space = {name: uniform(0, 1) for name in task.parameters}
-        self._scheduler = ASHACQR(space, "loss", "epoch", task.epochs, random_seed=seed)
-        self._trials: dict[int, Any] = {}
+class OneEpoch:
+    """One epoch for random configs, then the top three in full (Egele et al., 2023).
 
-    def suggest(self, number: int) -> dict[str, float]:
-        from syne_tune.backend.trial_status import Trial
+    It must know its budget, so each budget is a run of its own.
+    """
 
-        trial = self._trials[number] = Trial(
-            number, self._scheduler.suggest().config, datetime.now()
-        )
-        self._scheduler.on_trial_add(trial)
-        return dict(trial.config)
+    TOP = 3
 
-    def judge(self, number: int, epoch: int, loss: float, is_last: bool) -> bool:
-        trial = self._trials[number]
-        decision = self._scheduler.on_trial_result(trial, {"loss": loss, "epoch": epoch})
-        if decision == "CONTINUE" and not is_last:
-            return True
-        self._scheduler.on_trial_remove(trial)
-        return False
+    def __init__(self, task: Task, seed: int, trainings: float) -> None:
+        count = min(int(max(trainings - self.TOP, trainings / 4) * task.epochs), len(task.points))
+        self._points = np.random.default_rng(seed).random((count, len(task.parameters)))
+        self._epochs, self._queue = task.epochs, list(reversed(range(count)))
+        self._first: dict[int, float] = {}
+
+    def next(self) -> tuple[int, Sequence[float]] | None:
+        return (number := self._queue.pop(), self._points[number]) if self._queue else None
+
+    def report(self, number: int, epoch: int, loss: float, seconds: float) -> bool:
+        if epoch == 1:
+            self._first[number] = math.inf if math.isnan(loss) else loss
+            if len(self._first) == len(self._points):
+                self._queue = sorted(self._first, key=self._first.__getitem__)[: self.TOP][::-1]
+        return 1 < epoch < self._epochs and not math.isnan(loss)

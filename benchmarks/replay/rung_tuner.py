@@ -31,7 +31,7 @@ class Rung:
             return None
         return trial.number, [trial.params[name] for name in self._names]
 
-    def report(self, number: int, epoch: int, loss: float) -> bool:
+    def report(self, number: int, epoch: int, loss: float, seconds: float) -> bool:
         trial = self._planner.trials[number]
         score = None if math.isnan(loss) else Score(0, (loss,))
         self._planner.report(trial, score, can_pause=self._can_pause)

@@ -2,45 +2,71 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .peers import AshaCqr, RandomAsha, Stock, TpeHyperband
-from .simulation import Tuner, replay
+from .peers import GpHyperband, OneEpoch, RandomAsha, Stock, TpeHyperband
+from .simulation import READINGS, Setting, Tuner, replay
+from .syne_peers import SyneTune
 from .tasks import Array, Task
 
-LONGEST = 16
-"""The largest budget, in full trainings."""
-BUDGETS = np.arange(1, 60 * LONGEST + 1) / 60
-"""Where regret is read off. Halves and thirds of a training are among them."""
+Run = Callable[[Task, int, Setting], Array]
+"""Gives the regret at each budget, for a task and a seed."""
 
 
 @dataclass(frozen=True)
 class Method:
     title: str
-    build: Callable[[Task, int], Tuner]
+    run: Run
     package: str
     """Without it, only cached runs can be shown."""
 
 
-def _rung(**settings: Any) -> Callable[[Task, int], Tuner]:
-    def build(task: Task, seed: int) -> Tuner:
+def _replayed(build: Callable[[Task, int], Tuner]) -> Run:
+    return lambda task, seed, setting: replay(task, build(task, seed), setting)
+
+
+def _syne(name: str, **options: Any) -> Run:
+    return _replayed(partial(SyneTune, name, **options))
+
+
+def _one_epoch(task: Task, seed: int, setting: Setting) -> Array:
+    """Up to a quarter, a half and all of the budget, from a run that was planned for each."""
+    regrets = np.empty(READINGS)
+    for share in (1, 2, 4):
+        part = replace(setting, trainings=setting.trainings // share)
+        run = replay(task, OneEpoch(task, seed, part.trainings), part)
+        regrets[: READINGS // share] = run[share - 1 :: share]
+    return regrets
+
+
+def _rung(**settings: Any) -> Run:
+    def run(task: Task, seed: int, setting: Setting) -> Array:
         from .rung_tuner import Rung  # Syne Tune's environment need not have Rung.
 
-        return Rung(task, seed, **settings)
+        return replay(task, Rung(task, seed, **settings), setting)
 
-    return build
+    return run
 
 
 PEERS = {
-    "stock": Method("Stock: Ray's `OptunaSearch` and `ASHAScheduler`", Stock, "ray"),
-    "random-asha": Method("Random with Ray's `ASHAScheduler`", RandomAsha, "ray"),
-    "tpe-hyperband": Method("Optuna's TPE with Hyperband", TpeHyperband, "optuna"),
-    "asha-cqr": Method("Syne Tune's `ASHACQR`", AshaCqr, "syne_tune"),
+    "stock": Method("Stock: Ray's `OptunaSearch` and `ASHAScheduler`", _replayed(Stock), "ray"),
+    "random-asha": Method("Random with Ray's `ASHAScheduler`", _replayed(RandomAsha), "ray"),
+    "tpe-hyperband": Method("Optuna's TPE with Hyperband", _replayed(TpeHyperband), "optuna"),
+    "gp-hyperband": Method("Optuna's `GPSampler` with Hyperband", _replayed(GpHyperband), "torch"),
+    "one-epoch": Method("One epoch for all, then the top three", _one_epoch, "numpy"),
+    "asha-cqr": Method("Syne Tune's `ASHACQR`", _syne("ASHACQR"), "syne_tune"),
+    "pasha": Method("Syne Tune's PASHA", _syne("PASHA"), "syne_tune"),
+    "mobster": Method("Syne Tune's MOBSTER", _syne("MOBSTER", type="promotion"), "syne_tune"),
+    "hyper-tune": Method(
+        "Syne Tune's Hyper-Tune", _syne("HyperTune", type="promotion", brackets=4), "syne_tune"
+    ),
+    "dyhpo": Method("Syne Tune's DyHPO", _syne("DyHPO"), "syne_tune"),
 }
 METHODS = PEERS | {
     "rung": Method("Rung", _rung(), "rung"),
@@ -49,23 +75,23 @@ METHODS = PEERS | {
 }
 
 
-def regrets(name: str, tasks: list[Task], seeds: int, cache: Path | None) -> Array | None:
-    """By task, seed and budget. None if the method is not installed and a run is not cached."""
-    method, runs = METHODS[name], np.empty((len(tasks), seeds, len(BUDGETS)))
+def regrets(
+    name: str, tasks: list[Task], seeds: int, setting: Setting, cache: Path | None
+) -> Array | None:
+    """By task, seed and budget. A method that is not installed gets the seeds that are cached."""
+    method, runs = METHODS[name], np.empty((len(tasks), seeds, READINGS))
     for seed in range(seeds):
         for index, task in enumerate(tasks):
-            path = cache and cache / name / f"{task.family}_{task.name}_{seed}.npy"
+            path = cache and cache / str(setting) / name / f"{task.name}_{seed}.npy"
             if path and path.exists():
-                curve = np.load(path)
+                runs[index, seed] = np.load(path)
             elif find_spec(method.package):
-                curve = replay(task, method.build(task, seed), LONGEST * task.epochs)
-                if path:
+                runs[index, seed] = method.run(task, seed, setting)
+                if path and name in PEERS:
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    np.save(path, curve)
+                    np.save(path, runs[index, seed])
             else:
-                print(f"Left out {name}: {method.package} is not installed", file=sys.stderr)
-                return None
-            epochs = (BUDGETS * task.epochs + 1e-9).astype(int)
-            runs[index, seed] = curve[epochs.clip(1, len(curve)) - 1]
+                print(f"{name}: {seed} seeds, as {method.package} is missing", file=sys.stderr)
+                return runs[:, :seed] if seed else None
         print(f"{name}: seed {seed + 1} of {seeds}", file=sys.stderr)
     return runs

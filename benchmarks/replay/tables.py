@@ -4,64 +4,73 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .runs import BUDGETS, METHODS, PEERS
+from .runs import METHODS, PEERS
+from .simulation import Setting
 from .tasks import Array, Task
 
-Results = dict[str, Array]
-"""For each method, regret by task, seed and budget."""
-
-SHOWN = (2, 4, 8, 16)
-COMPARED = (4, 8, 16)
 RESAMPLES = 1000
 
 
-def regret_table(results: Results) -> str:
-    rows = []
-    for name, runs in results.items():
-        means = _resampled(runs)
-        cells = [_with_margin(_at(runs, b).mean(), _at(means, b)) for b in SHOWN]
-        rows.append([METHODS[name].title, str(runs.shape[1]), *cells])
-    return _table(["Regret after this many full trainings", "Seeds", *map(str, SHOWN)], rows)
+class Tables:
+    """`results` has, for each method, the regret by task, seed and budget."""
 
+    def __init__(self, results: dict[str, Array], tasks: list[Task], setting: Setting) -> None:
+        self._results, self._tasks, self._budgets = results, tasks, setting.budgets
+        self._shown = [setting.trainings // share for share in (4, 2, 1)]
 
-def speedup_table(results: Results) -> str:
-    """How many times fewer epochs Rung's mean regret takes to fall to each peer's."""
-    ours, resampled, rows = results["rung"].mean(axis=(0, 1)), _resampled(results["rung"]), []
-    for name in (name for name in PEERS if name in results):
-        theirs, cells = _resampled(results[name], seed=1), []
-        for budget in COMPARED:
-            ratio = budget / _first_budget(ours, _at(results[name], budget).mean())
-            ratios = budget / _first_budget(resampled, _at(theirs, budget)[:, None])
-            low, high = np.quantile(ratios, [0.025, 0.975])
-            interval = f" ({low:.1f} to {high:.1f})" if results[name].shape[1] > 1 else ""
-            cells.append(f"{ratio:.1f}{interval}" if ratio else "not reached")
-        rows.append([METHODS[name].title, *cells])
-    return _table(
-        ["Times fewer epochs to reach the regret of", *(f"at {b}" for b in COMPARED)], rows
-    )
+    def by_task(self) -> dict[str, dict[str, dict[str, float]]]:
+        return {
+            name: {
+                task.name: {str(b): float(self._at(run, b).mean()) for b in self._shown}
+                for task, run in zip(self._tasks, runs, strict=True)
+            }
+            for name, runs in self._results.items()
+        }
 
-
-def family_table(results: Results, tasks: list[Task]) -> str:
-    rows = []
-    for family in sorted({task.family for task in tasks}):
-        members = [index for index, task in enumerate(tasks) if task.family == family]
-        cells = [
-            " / ".join(
-                _with_margin(_at(runs, budget).mean(), _resampled(_at(runs, budget)))
-                for runs in (results["rung"][members], results["stock"][members])
-            )
-            for budget in COMPARED
+    def regret(self) -> str:
+        rows = [
+            [METHODS[name].title, str(runs.shape[1]), *self._cells(runs)]
+            for name, runs in self._results.items()
         ]
-        rows.append([family, str(len(members)), *cells])
-    return _table(["Regret of Rung / stock", "Tasks", *map(str, COMPARED)], rows)
+        return _table(["Regret after this many trainings", "Seeds", *map(str, self._shown)], rows)
 
+    def speedup(self) -> str:
+        """How many times less training Rung's mean regret takes to fall to each peer's."""
+        results, rows = self._results, []
+        ours, resampled = results["rung"].mean(axis=(0, 1)), _resampled(results["rung"])
+        for name in (name for name in PEERS if name in results):
+            theirs, cells = _resampled(results[name], seed=1), []
+            for budget in self._shown:
+                ratio = budget / self._first_budget(ours, self._at(results[name], budget).mean())
+                ratios = budget / self._first_budget(resampled, self._at(theirs, budget)[:, None])
+                low, high = np.quantile(ratios, [0.025, 0.975])
+                interval = f" ({low:.1f} to {high:.1f})" if results[name].shape[1] > 1 else ""
+                cells.append(f"{ratio:.1f}{interval}" if ratio else "not reached")
+            rows.append([METHODS[name].title, *cells])
+        head = ["Times less training to reach the regret of", *(f"at {b}" for b in self._shown)]
+        return _table(head, rows)
 
-def _at(regrets: Array, budget: float) -> Array:
-    return regrets[..., np.abs(BUDGETS - budget).argmin()]
+    def families(self) -> str:
+        """With the most by which one of the family's tasks ends behind stock."""
+        rows = []
+        for family in sorted({task.family for task in self._tasks}):
+            members = [index for index, task in enumerate(self._tasks) if task.family == family]
+            ours, theirs = (self._results[name][members] for name in ("rung", "stock"))
+            cells = map("{} / {}".format, self._cells(ours), self._cells(theirs))
+            behind = (ours[..., -1].mean(axis=1) - theirs[..., -1].mean(axis=1)).max()
+            rows.append([family, str(len(members)), *cells, f"{behind:+.3f}"])
+        head = ["Regret of Rung / stock", "Tasks", *map(str, self._shown), "Worst task's gap"]
+        return _table(head, rows)
 
+    def _cells(self, runs: Array) -> list[str]:
+        readings = (self._at(runs, budget) for budget in self._shown)
+        return [_with_margin(regrets.mean(), _resampled(regrets)) for regrets in readings]
 
-def _first_budget(curves: Array, goal: Array | float) -> Array:
-    return np.where(curves <= goal, BUDGETS, np.inf).min(axis=-1)
+    def _at(self, regrets: Array, budget: float) -> Array:
+        return regrets[..., np.abs(self._budgets - budget).argmin()]
+
+    def _first_budget(self, curves: Array, goal: Array | float) -> Array:
+        return np.where(curves <= goal, self._budgets, np.inf).min(axis=-1)
 
 
 def _resampled(runs: Array, seed: int = 0) -> Array:

@@ -1,7 +1,8 @@
-"""Tables of learning curves, and their split into a tuning half and a reported half."""
+"""Tables of learning curves."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,12 @@ Array = NDArray[np.float64]
 class Task:
     family: str
     name: str
-    half: str
-    """`tuning` or `reported`. Rung's defaults are chosen on the first alone."""
     points: Array
     """A row for each config, with every parameter scaled to 0..1."""
     losses: Array
     """A row for each config and a column for each epoch. Lower is better; NaN is divergence."""
+    seconds: Array | None = None
+    """What an epoch of each config takes, if the table says."""
 
     @property
     def epochs(self) -> int:
@@ -33,12 +34,15 @@ class Task:
 
     def regret(self, losses: Array) -> Array:
         """The gap to the table's best loss, where that of the median config is 1."""
-        bests = np.nan_to_num(self.losses, nan=np.inf).min(axis=1)
-        return (losses - bests.min()) / (np.median(bests) - bests.min())
+        return (losses - self._bests.min()) / (np.median(self._bests) - self._bests.min())
+
+    @cached_property
+    def _bests(self) -> Array:
+        return np.nan_to_num(self.losses, nan=np.nanmax(self.losses)).min(axis=1)
 
 
 def load_tasks(folder: Path) -> list[Task]:
-    """The tasks that `spaces.json` lists. Sorted by name, they go to the two halves in turn."""
+    """The tasks that `spaces.json` lists, each named after its family and itself."""
     tasks: list[Task] = []
     for family, about in sorted(json.loads((folder / "spaces.json").read_text()).items()):
         for name, entry in sorted(about["tasks"].items()):
@@ -47,8 +51,10 @@ def load_tasks(folder: Path) -> list[Task]:
             curves = np.stack(table[about["metric"]]).astype(float)
             losses = curves if "loss" in about["metric"] else -curves
             losses[np.logical_or.accumulate(~np.isfinite(losses), axis=1)] = np.nan
-            half = ("tuning", "reported")[len(tasks) % 2]
-            tasks.append(Task(family, name, half, np.column_stack(columns), losses))
+            is_timed = "epoch_seconds" in table and table["epoch_seconds"].notna().all()
+            seconds = table["epoch_seconds"].map(np.mean).to_numpy(float) if is_timed else None
+            points = np.column_stack(columns)
+            tasks.append(Task(family, f"{family}_{name}", points, losses, seconds))
     return tasks
 
 
@@ -58,4 +64,4 @@ def _scaled(values: Array, bounds: dict[str, Any]) -> Array:
         values = np.log(1 - values.clip(values[0], values[1]))
     elif bounds["log"]:
         values = np.log(values)
-    return ((values[2:] - values[0]) / (values[1] - values[0])).clip(0, 1)
+    return ((values[2:] - values[0]) / (values[1] - values[0] or 1)).clip(0, 1)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,10 @@ def test_the_command_compares_rung_with_a_peer(tmp_path):
         "tasks": {"toy": {"file": "toy.parquet"}},
     }
     (tmp_path / "spaces.json").write_text(json.dumps({"toys": family}))
-    options = ["--half", "both", "--seeds", "2", "--methods", "rung", "tpe-hyperband"]
-    output = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks.replay", tmp_path, *options],
-        cwd=Path(__file__).parents[2],
-        text=True,
-    )
-    assert "| Rung | 2 |" in output and "Times fewer epochs" in output
+    command = [sys.executable, "-m", "benchmarks.replay", tmp_path, "--seeds", "2", "--methods"]
+    run = partial(subprocess.check_output, cwd=Path(__file__).parents[2], text=True)
+    output = run([*command, "rung", "tpe-hyperband", "one-epoch"])
+    assert "| Rung | 2 |" in output and "Times less training" in output
     assert "nan" not in output
+    regret = json.loads(run([*command, "rung", "--json"]))["regret"]["rung"]["toys_toy"]
+    assert 0 <= regret["16"] <= regret["8"] <= regret["4"] < 1
