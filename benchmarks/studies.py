@@ -21,6 +21,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 import rung
+from benchmarks import figures
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -56,6 +57,7 @@ class Bench:
         for trial in search.trials(top=None if search.spec.method == "grid" else 3):
             values = {name: trial.params[name] for name in searched if name in trial.params}
             score = "no score" if trial.score is None else f"{trial.score:.2%}"
+            figures.keep(search=example, variant=trial.variant, params=values, score=trial.score)
             lines.append(
                 f"  {trial.variant or values}: {score} at epoch {trial.best_epoch} of "
                 f"{trial.epochs}, training {trial.metrics.get('train_accuracy', math.nan):.2%}, "
@@ -66,6 +68,7 @@ class Bench:
 
 
 def show(title: str, outcome: rung.Outcome) -> None:
+    figures.keep(model=title, test_accuracy=outcome.test["test_accuracy"].mean)
     lines = [f"{title}: test {_percent(outcome.test['test_accuracy'])}"]
     for finalist in outcome.finalists:
         if finalist.validation:
@@ -135,6 +138,7 @@ def main() -> None:
     parser.add_argument("studies", nargs="*", help=f"default: {' '.join(STUDIES)}")
     parser.add_argument("--data", default="cifar10", help="a folder of Parquet files")
     parser.add_argument("--share", type=float, default=1, help="of the epochs, to shorten it")
+    parser.add_argument("--train-size", type=int, help="with as many to test, to shorten it")
     parser.add_argument("--seeds", type=int, default=3, help="for the retrainings of A, C and D")
     parser.add_argument("--at-once", type=int, default=4, help="studies")
     args = parser.parse_args()
@@ -144,7 +148,8 @@ def main() -> None:
         parser.error("--share is above 0 and at most 1")
 
     data = str(Path(args.data).resolve()) if Path(args.data).exists() else args.data
-    bench = Bench({"data": data}, args.share, args.seeds)
+    sizes = dict.fromkeys(("train_size", "test_size"), args.train_size) if args.train_size else {}
+    bench = Bench({"data": data} | sizes, args.share, args.seeds)
     with ThreadPoolExecutor(args.at_once) as threads:
         running = [threads.submit(STUDIES[name], bench) for name in args.studies or STUDIES]
     for study in running:

@@ -24,6 +24,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks import figures
 from benchmarks.epochs.packing import CORES, Packing, prober
 from benchmarks.epochs.workloads import WORKLOADS
 from rung_trainables.data.images import load_images
@@ -31,7 +32,7 @@ from rung_trainables.data.splits import split
 from rung_trainables.settings import ImageSettings
 
 ROOT = Path(__file__).parents[2]
-CONTENDERS = {"rung": "Rung", "one": "Baseline one", "two": "Baseline two"}
+CONTENDERS = {"rung": "Rung", "two": "Baseline two", "one": "Baseline one"}
 Job = dict[str, Any]
 
 
@@ -122,7 +123,6 @@ def parse() -> argparse.Namespace:
         help="use this packing in place of probing for the best",
     )
     parser.add_argument("--probe-only", action="store_true", help="stop after the packing probes")
-    parser.add_argument("--output", type=Path, help="append each result here, as a line of JSON")
     return parser.parse_args()
 
 
@@ -162,9 +162,7 @@ def compare(args: argparse.Namespace, scratch: Path) -> None:
             result = run_stock(job, packings[name, contender], folder)
         result |= {"workload": name, "contender": contender}
         print(describe(result, rung_seconds.get(name)), flush=True)
-        if args.output:
-            with args.output.open("a") as output:
-                print(json.dumps(result), file=output)
+        figures.keep(**result)
 
 
 if __name__ == "__main__":
