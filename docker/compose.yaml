@@ -50,7 +50,7 @@ services:
     # The head and the workers start after this service, so its build serves them all.
     build: {context: .., dockerfile: docker/Dockerfile}
     pull_policy: build
-    command: [python, -m, rung.service.tracking_server, --host, 0.0.0.0]
+    command: [python, -m, rung.cluster.tracking_server, --host, 0.0.0.0]
     environment:
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg2://mlflow@postgres/mlflow
       PGPASSWORD: *database-password

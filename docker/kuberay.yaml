@@ -57,7 +57,7 @@ metadata:
   name: rung-ray
 data:
   RAY_AUTH_MODE: token
-  RAY_START_HOOK: rung.service.ray_hook.adjust
+  RAY_START_HOOK: rung.cluster.ray_hook.adjust
   RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S: "0"
   RAY_USAGE_STATS_ENABLED: "0"
   RAY_ENABLE_UV_RUN_RUNTIME_ENV: "0"
@@ -82,7 +82,7 @@ spec:
       containers:
         - name: mlflow
           image: rung:0.1
-          command: [python, -m, rung.service.tracking_server, --host, 0.0.0.0]
+          command: [python, -m, rung.cluster.tracking_server, --host, 0.0.0.0]
           env:
             - name: MLFLOW_TRACKING_PASSWORD
               valueFrom: {secretKeyRef: {name: rung, key: MLFLOW_TRACKING_PASSWORD}}

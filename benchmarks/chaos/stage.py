@@ -16,9 +16,9 @@ from typing import NamedTuple, Self, TypeVar
 import psutil
 
 import rung
+from rung.cluster.jobs import Jobs
+from rung.cluster.node import started_processes
 from rung.processes import running_module, send, wait_for, with_descendants
-from rung.service.jobs import Jobs
-from rung.service.node import rosters
 from rung.store.home import Home
 from rung.tracking.store import QUIET
 
@@ -28,9 +28,9 @@ PATIENCE = 600
 """Seconds without the awaited thing, after which the search counts as stuck."""
 _MODULES = {
     "driver": "rung.driver",
-    "tracking server": "rung.service.tracking_server",
+    "tracking server": "rung.cluster.tracking_server",
     "mirror": "rung.tracking",
-    "job": "rung.service.job",
+    "job": "rung.api.job",
 }
 T = TypeVar("T")
 
@@ -142,8 +142,10 @@ class Stage:
         return [("head", self._family(["head", *NODES]))] if len(ready) == len(NODES) else []
 
     def _family(self, names: Iterable[str]) -> list[psutil.Process]:
-        lists = [roster for name in names for roster in rosters(Home(self._folder / name))]
-        family = with_descendants(process for roster in lists for process in roster.living())
+        lists = [
+            started for name in names for started in started_processes(Home(self._folder / name))
+        ]
+        family = with_descendants(process for started in lists for process in started.living())
         return sorted(family, key=lambda process: process.pid)
 
     def _await(self, look: Callable[[], T], end: bool = False) -> T:

@@ -1,6 +1,6 @@
 """Writes tables of made-up learning curves, of kinds that mislead early stopping.
 
-    python -m benchmarks.replay.generated FOLDER [--seed N]
+python -m benchmarks.replay.generated FOLDER [--seed N]
 """
 
 import argparse

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rung.planning.planner import Planner
+from rung.planner.planner import Planner
 from rung.spec.model import Spec
 from rung.trial import Score, State
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from rung.service.node import RAY_SETTINGS
+from rung.cluster.node import RAY_SETTINGS
 from rung.worker import ALLOCATOR
 
 DOCKER = Path(__file__).parents[2] / "docker"

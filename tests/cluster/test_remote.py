@@ -30,8 +30,8 @@ from cluster.searches import (
 )
 from cluster.wheels import write_wheel
 from harness import PATIENCE, eventually
-from rung.service.jobs import MAX_UPLOAD_BYTES
-from rung.worker.site import MAX_FETCH_BYTES
+from rung.cluster.jobs import MAX_UPLOAD_BYTES
+from rung.worker.node_files import MAX_FETCH_BYTES
 
 pytestmark = pytest.mark.xdist_group("remote")
 SECRET = "hunter2-hunter2"

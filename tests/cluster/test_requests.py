@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from rung.cluster import cluster, tracking_server
+from rung.cluster.node import cluster_folder, node_environment
+from rung.cluster.started_processes import StartedProcesses
 from rung.errors import InputError
-from rung.service import cluster, tracking_server
-from rung.service.node import cluster_folder, node_environment
-from rung.service.roster import Roster
 from rung.store.home import Home
 
 
@@ -78,7 +78,7 @@ def test_the_tracking_server_stays_on_loopback_without_a_password():
 
 
 def test_down_ends_a_listed_process(home, sleeper):
-    Roster(cluster_folder(home) / "worker-1.json").write([sleeper.pid])
+    StartedProcesses(cluster_folder(home) / "worker-1.json").write([sleeper.pid])
     assert cluster.down() == 1
     assert sleeper.wait() < 0
     assert not list(cluster_folder(home).iterdir())
@@ -87,17 +87,17 @@ def test_down_ends_a_listed_process(home, sleeper):
 
 @pytest.mark.parametrize("difference", ["start time", "machine"])
 def test_down_spares_another_process_with_a_listed_id(home, sleeper, difference):
-    roster = Roster(cluster_folder(home) / "head-1.json")
-    roster.write([sleeper.pid])
-    content = json.loads(roster.path.read_text())
+    started = StartedProcesses(cluster_folder(home) / "head-1.json")
+    started.write([sleeper.pid])
+    content = json.loads(started.path.read_text())
     if difference == "machine":
         content["boot"] = "another"
     else:
         content["processes"][0][1] -= 0.01
-    roster.path.write_text(json.dumps(content))
+    started.path.write_text(json.dumps(content))
     assert cluster.down() == 0
     assert sleeper.poll() is None
-    assert roster.path.exists() == (difference == "machine")
+    assert started.path.exists() == (difference == "machine")
 
 
 def test_python_is_this_interpreter_even_if_it_has_no_such_name(home, tmp_path, monkeypatch):
@@ -109,6 +109,6 @@ def test_python_is_this_interpreter_even_if_it_has_no_such_name(home, tmp_path, 
 
 
 def test_importing_the_service_loads_no_heavy_library():
-    code = "import sys, rung.service.cluster, rung.service.tracking_server; print(*sys.modules)"
+    code = "import sys, rung.cluster.lifecycle, rung.cluster.tracking_server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"ray", "mlflow", "torch", "optuna", "uvicorn"} & set(loaded)

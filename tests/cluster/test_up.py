@@ -89,7 +89,7 @@ def test_a_search_outlives_its_driver_its_tracking_server_and_the_whole_machine(
         return sum(note["epoch"] == 3 for note in notes(box, "phoenix"))
 
     eventually(third_epochs, "the third epoch")
-    kill(box, "rung.service.tracking_server")
+    kill(box, "rung.cluster.tracking_server")
     kill(box, "rung.driver")
     eventually(lambda: third_epochs() == 2, "another driver")
 

@@ -13,7 +13,7 @@ from rung.results.types import Finalist, Member, Outcome
 from rung.spec.model import Spec
 from rung.spec.space import Choice
 from rung.store.folder import SearchFolder
-from rung.store.ledger import Ledger
+from rung.store.mirror_state import MirrorState
 from rung.store.record import Entry, Epoch, Header, Record, SearchState
 from rung.trial import State, Trial
 
@@ -37,7 +37,7 @@ def write(path: Path, spec: Spec, trials: Iterable[tuple[Entry, Epochs]], **head
     record = Record.create(
         folder.record, Header(path.name, created=START, spec=spec.model_dump(), **fields)
     )
-    Ledger(folder.ledger).prepare()
+    MirrorState(folder.mirror_state).prepare()
     entries, epochs, clock = [], [], START
     for entry, curve in trials:
         entry.started, entry.epochs, entry.seconds = clock, len(curve), 1.5 * len(curve)

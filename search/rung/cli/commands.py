@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rung import api
+from rung.cli import export
 from rung.errors import InputError
 from rung.results.search import Search
 from rung.spec.yaml_text import parse_yaml
 from rung.store.record import SearchState
-from rung.views import export, summaries, tables
+from rung.views import summaries, tables
 
 T = TypeVar("T")
 

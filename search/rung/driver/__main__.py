@@ -1,4 +1,4 @@
-"""`python -m rung.driver FOLDER SCRATCH [ADDRESS]`, started by `rung.verbs.launch`.
+"""`python -m rung.driver FOLDER SCRATCH [ADDRESS]`, started by `rung.api.launch`.
 
 A process of its own keeps Ray's threads, signals and noise away from a notebook or a terminal.
 """

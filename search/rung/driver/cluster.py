@@ -10,10 +10,10 @@ from ray._raylet import GcsClientOptions  # type: ignore[attr-defined]
 from ray.core.generated.gcs_pb2 import PlacementGroupTableData  # type: ignore[attr-defined]
 from ray.experimental import internal_kv as kv
 
+from rung.cluster.network import LOOPBACK, head_address
 from rung.driver.sharing import Claim, shares
 from rung.driver.sizing import Slot
 from rung.errors import InputError
-from rung.service.network import LOOPBACK, head_address
 
 HEARTBEAT_SECONDS = 15
 MAX_NODES_PER_GROUP = 1000

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rung.driver import finale
+from rung.driver import final_evaluation
 from rung.driver.breaker import Breaker
 from rung.driver.gpu_packing import GpuPacking
 from rung.driver.recorder import Recorder
@@ -280,7 +280,7 @@ class Dispatcher:
             self.halt(SearchState.FAILED, self._breaker.verdict)
         elif self._evaluations is None and not self._recorder.demand():
             self._shortfall = self._recorder.finish()
-            self._evaluations = finale.evaluations(self._folder, self._record)
+            self._evaluations = final_evaluation.evaluations(self._folder, self._record)
         if self._evaluations == []:
             self.halt(SearchState.FINISHED, self._shortfall)
 

@@ -16,7 +16,7 @@ from typing import NoReturn
 
 import psutil
 
-from rung.driver import finale
+from rung.driver import final_evaluation
 from rung.driver.dispatcher import Dispatcher
 from rung.driver.server import Server, describe_storage_fault
 from rung.driver.sizing import Slot, choose_slot
@@ -160,7 +160,7 @@ class Driver:
 
     def _require_result(self) -> None:
         if self._header.kind != "search":
-            finale.conclude(self._folder, self._record)
+            final_evaluation.conclude(self._folder, self._record)
             return
         candidates = rank(self._record.entries(), over_seeds=self._spec.repeats > 1)
         if not any(candidate.can_win for candidate in candidates):

@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
-from rung.planning.planner import Planner
+from rung.planner.planner import Planner
 from rung.results.ranking import rank
 from rung.spec.model import Spec
 from rung.store.files import remove

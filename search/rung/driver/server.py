@@ -19,7 +19,7 @@ from typing import Any
 from rung.driver.dispatcher import Dispatcher
 from rung.store.files import walk, write_files
 from rung.store.folder import SearchFolder
-from rung.store.ledger import Ledger
+from rung.store.mirror_state import MirrorState
 from rung.store.record import SearchState
 from rung.store.secrets import Redactor
 from rung.worker.protocol import Address, Briefing, Parcel
@@ -84,7 +84,7 @@ class Server(socketserver.ThreadingTCPServer):
     def run_id(self, trial: int) -> str | None:
         """Waits until the mirror has made the trial's run, unless MLflow is out of reach."""
         deadline, attempt = time.monotonic() + RUN_ID_SECONDS, self.dispatcher.attempt(trial)
-        with closing(Ledger(self.folder.ledger)) as ledger:
+        with closing(MirrorState(self.folder.mirror_state)) as ledger:
             while time.monotonic() < deadline:
                 if (sent := ledger.get(trial)) and sent.has_params and sent.attempt == attempt:
                     return sent.run_id

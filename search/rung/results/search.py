@@ -6,13 +6,13 @@ from functools import cached_property
 
 from rung.errors import InputError, SearchFailed
 from rung.params import flatten, identity, merged
-from rung.planning.pareto import pareto_front
+from rung.results.pareto import pareto_front
 from rung.results.ranking import Candidate, rank, why_no_winner
 from rung.results.statistics import Estimate
 from rung.results.types import Outcome, Status, TrialResult
 from rung.spec.model import BASELINE, Spec
 from rung.store.folder import SearchFolder
-from rung.store.ledger import PARENT, Ledger
+from rung.store.mirror_state import PARENT, MirrorState
 from rung.store.record import Entry, Record, SearchState
 from rung.trial import State
 
@@ -28,7 +28,7 @@ class Search:
     ) -> None:
         self.folder, self.as_of, self._heard = folder, as_of, heard
         self.record = Record(folder.record)
-        self.ledger = Ledger(folder.ledger)
+        self.mirror_state = MirrorState(folder.mirror_state)
         header = self.record.header()
         self.id, self.kind = header.id, header.kind
         self._entries: dict[int, Entry] = {}
@@ -110,13 +110,13 @@ class Search:
         """What a finished retraining, continuation or ensemble found."""
         if (stored := self.record.header().outcome) is None:
             return None
-        outcome, sent = Outcome.from_json(stored), self.ledger.get(PARENT)
+        outcome, sent = Outcome.from_json(stored), self.mirror_state.get(PARENT)
         return replace(outcome, run_id=sent.run_id, model_uri=sent.model_uri) if sent else outcome
 
     def status(self) -> Status:
         state, header, candidates = self.state(), self.record.header(), self.candidates()
         entries = [entry for candidate in candidates for entry in candidate.entries]
-        sent = self.ledger.all()
+        sent = self.mirror_state.all()
         behind = sum(e.number not in sent or sent[e.number].revision < e.revision for e in entries)
         is_open = PARENT not in sent or sent[PARENT].status == "RUNNING"
         leader = self.estimate(candidates[0]) if candidates and candidates[0].can_win else None
@@ -139,7 +139,7 @@ class Search:
             epochs_saved=sum(self.spec.config(e.params)["epochs"] - e.epochs for e in stopped),
             run_id=sent[PARENT].run_id if PARENT in sent else None,
             mirror_behind=behind + (is_open and state != SearchState.RUNNING),
-            mirror_trouble=self.ledger.trouble(),
+            mirror_trouble=self.mirror_state.trouble(),
             as_of=self.as_of,
         )
 
@@ -169,7 +169,7 @@ class Search:
         }
 
     def _result(self, e: Entry, over_seeds: Estimate | None, change: float | None) -> TrialResult:
-        sent = self.ledger.get(e.number)
+        sent = self.mirror_state.get(e.number)
         is_here = self.as_of is None
         checkpoint = e.kept_epoch and is_here and self.folder.checkpoint(e.number, e.kept_epoch)
         return TrialResult(

@@ -30,12 +30,17 @@ class SearchFolder:
         return self.path / "record.db"
 
     @property
-    def ledger(self) -> Path:
+    def mirror_state(self) -> Path:
         return self.path / "mirror.db"
 
     @property
     def stop_request(self) -> Path:
         return self.path / "stop"
+
+    @property
+    def auto_resume(self) -> Path:
+        """Exists while a cluster's head is to resume the search after any death."""
+        return self.path / "kept"
 
     @property
     def drafts(self) -> Path:

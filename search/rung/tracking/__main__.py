@@ -1,4 +1,4 @@
-"""`python -m rung.tracking FOLDER PATIENCE`, started by `rung.verbs.launch`.
+"""`python -m rung.tracking FOLDER PATIENCE`, started by `rung.api.launch`.
 
 It follows the record until the search ends or its parent dies, then closes every run. If MLflow is
 out of reach by then, it keeps trying for PATIENCE seconds.
@@ -41,14 +41,14 @@ def follow(search: Search, uri: str, patience: float) -> bool:
             if mirror is None:
                 mirror = Mirror(search, prepare_database(home) if uri == default_uri(home) else uri)
             mirror.sync(state)
-            search.ledger.set_trouble(None)
+            search.mirror_state.set_trouble(None)
             if state is not SearchState.RUNNING:
                 return True
         except Exception as error:
             mirror = None
             with suppress(OSError, sqlite3.Error):  # The disk may be what is wrong.
-                if (reason := redact(str(error))[:300]) != search.ledger.trouble():
-                    search.ledger.set_trouble(reason)
+                if (reason := redact(str(error))[:300]) != search.mirror_state.trouble():
+                    search.mirror_state.set_trouble(reason)
                     print(redact(traceback.format_exc()), file=sys.stderr)
             if state is not SearchState.RUNNING:
                 give_up = give_up or time.monotonic() + patience

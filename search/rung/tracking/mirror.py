@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 from rung.results.search import Search
 from rung.store.home import Home
-from rung.store.ledger import PARENT, Sent
+from rung.store.mirror_state import PARENT, Sent
 from rung.store.record import Entry, Header, SearchState
 from rung.tracking import models, names, snapshots
 from rung.tracking.runs import TRIAL_TAG, Runs, is_refusal, point
@@ -31,18 +31,18 @@ class Mirror:
     """After any error, make a new one: it asks MLflow what really arrived."""
 
     def __init__(self, search: Search, uri: str) -> None:
-        self._search, self._ledger, self._spec = search, search.ledger, search.spec
+        self._search, self._state, self._spec = search, search.mirror_state, search.spec
         self._runs = Runs(uri, Home.of(search.folder), search.name, search.id)
         self._is_shared = is_shared(uri)
         self._next_snapshot = 0.0
-        known, existing = self._ledger.all(), self._runs.existing()
+        known, existing = self._state.all(), self._runs.existing()
         if PARENT in known and PARENT not in existing:  # Another store, or the user deleted it.
-            self._ledger.clear()
+            self._state.clear()
             known = {}
         for number, sent in existing.items():
             if number not in known or known[number].run_id != sent.run_id:
                 known[number] = replace(sent, status="unknown")
-                self._ledger.put(number, known[number])
+                self._state.put(number, known[number])
         self._sent = known
 
     def sync(self, state: SearchState) -> None:
@@ -59,7 +59,7 @@ class Mirror:
                 logger.warning("MLflow refused trial %s: %s", entry.number, error)
             sent = self._sent[entry.number]
             sent.revision, sent.status = entry.revision, _status(entry, is_live)
-            self._ledger.put(entry.number, sent)
+            self._state.put(entry.number, sent)
             self._publish_if_due()
         if is_live:
             self._publish_if_due()
@@ -106,7 +106,7 @@ class Mirror:
         name = f"trial-{entry.number}" + (f" ({entry.variant})" if entry.variant else "")
         sent = self._runs.create(name, entry.started or time.time(), tags, entry.attempt)
         self._sent[entry.number] = sent
-        self._ledger.put(entry.number, sent)
+        self._state.put(entry.number, sent)
         return sent
 
     def _attach_results(self, entry: Entry, sent: Sent, is_live: bool) -> None:
@@ -140,7 +140,7 @@ class Mirror:
         if is_live and parent.status != "RUNNING":
             self._runs.set_status(parent, "RUNNING", None)
         if parent != before:
-            self._ledger.put(PARENT, parent)
+            self._state.put(PARENT, parent)
 
     def _close_parent(self, header: Header, state: SearchState) -> None:
         parent, search = self._sent[PARENT], self._search
@@ -162,12 +162,12 @@ class Mirror:
             tags["rung.best_params"] = json.dumps(best.params)
         self._runs.log(parent, metrics, tags=tags)
         status = _STATUS.get(state, "KILLED")
-        self._ledger.put(PARENT, replace(parent, status=status))
+        self._state.put(PARENT, replace(parent, status=status))
         try:
             self._publish(state)
             self._runs.set_status(parent, status, header.ended)
         except BaseException:
-            self._ledger.put(PARENT, replace(parent, status="RUNNING"))
+            self._state.put(PARENT, replace(parent, status="RUNNING"))
             raise
 
     def _publish_if_due(self) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from mlflow.models import ModelSignature, infer_signature
 from mlflow.types import Schema, TensorSpec
 
-from rung.store.ledger import Sent
+from rung.store.mirror_state import Sent
 from rung.tracking import loader
 from rung.tracking.runs import Runs
 

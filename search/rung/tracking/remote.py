@@ -13,7 +13,7 @@ from rung.errors import RungError, did_you_mean
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.home import UnknownSearch
-from rung.store.ledger import Sent
+from rung.store.mirror_state import Sent
 from rung.store.secrets import Redactor
 from rung.tracking import snapshots
 from rung.tracking.store import QUIET

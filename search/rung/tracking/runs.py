@@ -12,7 +12,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from rung.store.files import Files, write_files
 from rung.store.home import Home
-from rung.store.ledger import PARENT, Sent
+from rung.store.mirror_state import PARENT, Sent
 from rung.tracking import names
 
 SEARCH_TAG = "rung.search"

@@ -19,9 +19,9 @@ def pack(search: Search) -> bytes:
     with tempfile.TemporaryDirectory() as name:
         copy, buffer = SearchFolder(Path(name)), io.BytesIO()
         search.record.copy_to(copy.record)
-        search.ledger.copy_to(copy.ledger)
+        search.mirror_state.copy_to(copy.mirror_state)
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for file in (copy.record, copy.ledger):
+            for file in (copy.record, copy.mirror_state):
                 archive.write(file, file.name)
     return buffer.getvalue()
 

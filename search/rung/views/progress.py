@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from rung.planning.rungs import expected_epochs
+from rung.planner.rungs import expected_epochs
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.record import SearchState

@@ -18,10 +18,10 @@ from rung.store.files import Files
 from rung.worker import forms, gpu, isolation, tune_session
 from rung.worker.code import Code
 from rung.worker.evaluation import evaluate
+from rung.worker.node_files import NodeFiles
 from rung.worker.protocol import Address, Desk, DriverLost, Ending, Leg, LetGo, Line
 from rung.worker.reporter import LegOver, Reporter
 from rung.worker.script import ScriptKilled, train_script
-from rung.worker.site import Site
 from rung.worker.user_mlflow import RunBinder
 from rung_trainables.errors import InputError, RestartError
 
@@ -33,7 +33,7 @@ class Runner:
         self._briefing = self._desk.briefing()
         os.environ.update(self._briefing.env)
         _prepare_process()
-        self._sites: dict[int, Site] = {}
+        self._sites: dict[int, NodeFiles] = {}
         self._seeder, self._binder = isolation.Seeder(), RunBinder(address)
         self._pristine = self._as_imported = isolation.Settings()
         self._code: Code | None = None
@@ -89,7 +89,7 @@ class Runner:
                 retry_with=error.changes if isinstance(error, RestartError) else None,
             )
 
-    def _work(self, site: Site, leg: Leg, report: Reporter) -> Files | None:
+    def _work(self, site: NodeFiles, leg: Leg, report: Reporter) -> Files | None:
         config = site.localize(leg.config)
         if self._code is None:
             code = site.root() / site.program.workdir
@@ -103,9 +103,9 @@ class Runner:
         forms.train(self._code.target, config, leg, self._desk, report)
         return None
 
-    def _load(self, index: int) -> Site:
+    def _load(self, index: int) -> NodeFiles:
         if index not in self._sites:
-            self._sites[index] = Site(self._address, self._desk, self._briefing, index)
+            self._sites[index] = NodeFiles(self._address, self._desk, self._briefing, index)
         site = self._sites[index]
         root = site.root()
         if self._code and (index, root) != (self._program, self._code.root):

@@ -1,0 +1,53 @@
+"""The public Python API. Import these from `rung` itself."""
+
+from rung.api.checking import check
+from rung.api.managing import delete, stop
+from rung.api.reading import best, logs, open_search, searches, status, trials, write_report
+from rung.api.resuming import resume
+from rung.api.retraining import continue_training, ensemble, retrain
+from rung.api.scaffolding import init, schema
+from rung.api.starting import run, submit
+from rung.cluster.lifecycle import down, up
+from rung.cluster.tracking_server import ui
+from rung.errors import InputError, RungError, SearchFailed, SearchStopped
+from rung.results.search import Search
+from rung.results.statistics import Estimate
+from rung.results.types import Outcome, Plan, Status, TrialResult
+from rung.store.record import SearchState
+from rung.trial import State
+
+__all__ = [
+    "Estimate",
+    "InputError",
+    "Outcome",
+    "Plan",
+    "RungError",
+    "Search",
+    "SearchFailed",
+    "SearchState",
+    "SearchStopped",
+    "State",
+    "Status",
+    "TrialResult",
+    "best",
+    "check",
+    "continue_training",
+    "delete",
+    "down",
+    "ensemble",
+    "init",
+    "logs",
+    "open_search",
+    "resume",
+    "retrain",
+    "run",
+    "schema",
+    "searches",
+    "status",
+    "stop",
+    "submit",
+    "trials",
+    "ui",
+    "up",
+    "write_report",
+]

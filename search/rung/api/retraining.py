@@ -1,0 +1,161 @@
+"""`retrain`, `continue` and `ensemble`: from a search's winners to a tested model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rung.api.fixed_trials import Changes, Pick, derive, require
+from rung.api.launch import launch
+from rung.api.reading import status
+from rung.api.request import Overrides, anchored
+from rung.cluster.jobs import Jobs
+from rung.errors import InputError, SearchFailed
+from rung.params import Params
+from rung.results.search import Search
+from rung.results.types import Outcome
+from rung.store.folder import SearchFolder
+from rung.store.home import Home
+from rung.store.record import Entry
+
+MAX_TRIALS = 1000
+
+
+def retrain(
+    search: str | Search,
+    overrides: Overrides = None,
+    *,
+    trial: int | None = None,
+    top: int = 1,
+    seeds: int = 1,
+    epochs: int | None = None,
+    all_data: bool = False,
+    register: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> Outcome:
+    """Trains the winner from scratch on a new seed, tests it once, and logs a model.
+
+    With `top` and `seeds`, the finalists are compared by their mean validation score first.
+    With `all_data` it trains on training and validation data, up to the winner's best epoch.
+    """
+    options = {"trial": trial, "top": top, "seeds": seeds, "epochs": epochs, "all_data": all_data}
+    if remote := _on_cluster("retrain", [search], overrides, options, register, address, progress):
+        return remote
+    if top < 1 or seeds < 1 or top * seeds > MAX_TRIALS:
+        raise InputError(f"top and seeds must be 1 or more, and give at most {MAX_TRIALS} trials")
+    if top > 1 and (all_data or trial is not None):
+        raise InputError(
+            "top compares finalists on validation data; drop it, or all-data and trial"
+        )
+    source, changes = _open(search), Changes(overrides, epochs)
+    finalists = [c.leader for c in source.winners(top)] if trial is None else [source.entry(trial)]
+    first = 1 + max(source.spec.config(entry.params)["seed"] for entry in source.entries())
+    picks = []
+    for entry in finalists:
+        params = changes.applied_to({**source.spec.config(entry.params), "seed": first})
+        for offset in range(seeds):
+            seeded = {**params, "seed": params["seed"] + offset}
+            picks.append(_afresh(source, entry, seeded, all_data))
+    return _finish(derive("retrain", picks, changes, register), address, progress)
+
+
+def continue_training(
+    search: str | Search,
+    overrides: Overrides = None,
+    *,
+    trial: int | None = None,
+    epochs: int | None = None,
+    register: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> Outcome:
+    """Trains `epochs` more from a trial's or a retrained model's checkpoint, with new settings."""
+    options = {"trial": trial, "epochs": epochs}
+    verb = "continue_training"
+    if remote := _on_cluster(verb, [search], overrides, options, register, address, progress):
+        return remote
+    source, changes = _open(search), Changes(overrides, epochs)
+    require(source, "continue", "a generator cannot be given a checkpoint; write it as a class")
+    if trial is None:
+        trial = 0 if source.entry(0).until else source.winners()[0].leader.number
+    entry = source.entry(trial)
+    params = source.spec.config(entry.params)
+    params = changes.applied_to({**params, "seed": params["seed"] + 1})
+    pick = Pick(source, entry, "continued", params, params["epochs"] if entry.until else None)
+    return _finish(derive("continue", [pick], changes, register), address, progress)
+
+
+def ensemble(
+    searches: str | Search | Sequence[str | Search],
+    *,
+    top: int = 3,
+    trials: Sequence[int] = (),
+    all_data: bool = False,
+    register: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+) -> Outcome:
+    """Weights the `top` trials of each search on validation predictions, and tests that once.
+
+    `trials` names the members of a single search instead. With `all_data` the weights stay, and
+    each member is trained again on training and validation data together.
+    """
+    given = [searches] if isinstance(searches, str | Search) else list(searches)
+    options = {"top": top, "trials": list(trials), "all_data": all_data}
+    if remote := _on_cluster("ensemble", given, None, options, register, address, progress):
+        return remote
+    if trials and len(given) > 1:
+        raise InputError("trials are numbers in one search; give one, or use top")
+    picks = []
+    for source in {opened.id: opened for opened in map(_open, given)}.values():
+        require(source, "predict", "to be in an ensemble, its trainable needs a `predict` method")
+        leaders = (
+            [] if trials else [e for c in source.winners(top) for e in c.entries][: max(top, 0)]
+        )
+        for entry in leaders or map(source.entry, dict.fromkeys(trials)):
+            picks.append(Pick(source, entry, "as trained", source.spec.config(entry.params)))
+    if len(picks) < 2:
+        raise InputError(f"an ensemble needs two members or more, and this gives {len(picks)}")
+    if all_data:
+        picks += [_afresh(pick.search, pick.entry, pick.params, all_data) for pick in picks]
+    return _finish(derive("ensemble", picks, Changes(None, None), register), address, progress)
+
+
+def _afresh(source: Search, entry: Entry, params: Params, all_data: bool) -> Pick:
+    """With all the data, nothing can choose an epoch. So it ends where the search found best."""
+    if not all_data:
+        return Pick(source, entry, "afresh", params, params["epochs"] if entry.until else None)
+    is_same_length = params["epochs"] == source.spec.config(entry.params)["epochs"]
+    until = entry.best_epoch if is_same_length and entry.best_epoch else params["epochs"]
+    return Pick(source, entry, "afresh", {**params, "all_data": True}, until)
+
+
+def _open(search: str | Search) -> Search:
+    return search if isinstance(search, Search) else Search(Home.current().find(search))
+
+
+def _finish(folder: SearchFolder, address: str | None, progress: bool) -> Outcome:
+    with folder.hold() as lock:
+        search = launch(folder, lock, address, progress)
+    if (outcome := search.outcome()) is None:
+        raise SearchFailed(f"{search.id} ended without an outcome")
+    return outcome
+
+
+def _on_cluster(
+    verb: str,
+    searches: list[str | Search],
+    overrides: Overrides,
+    options: dict[str, Any],
+    register: str | None,
+    address: str | None,
+    progress: bool,
+) -> Outcome | None:
+    """Runs the verb on the cluster's head, where the records are, if there is such a cluster."""
+    if (jobs := Jobs.at(address)) is None:
+        return None
+    ids = [status(search, address=address).id for search in searches]
+    if verb == "ensemble":
+        options = {**options, "searches": ids}
+    else:
+        options = {**options, "search": ids[0], "overrides": anchored(overrides)}
+    return Outcome.from_json(jobs.call(verb, {**options, "register": register}, progress))

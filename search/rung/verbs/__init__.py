@@ -1,1 +1,0 @@
-"""What people ask of Rung. The command and the Python API are both these functions."""

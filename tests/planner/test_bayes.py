@@ -1,0 +1,156 @@
+"""What the model learns. Each test pools a few seeds."""
+
+import math
+from itertools import combinations
+from statistics import fmean, median
+
+import numpy as np
+import pytest
+
+from planner.bench import PLANE, UNIT, bowl, make_spec, report, search, winner
+from rung.planner.gaussian_process import Kernel
+from rung.planner.planner import Planner
+from rung.results.pareto import pareto_front
+from rung.trial import Score, State, Trial
+
+SEEDS = range(4)
+
+
+def later_configs(objective, parameters=PLANE, **settings):
+    """The second half of the configs of 40-trial searches."""
+    specs = (make_spec(parameters, trials=40, seed=s, **{"epochs": 4} | settings) for s in SEEDS)
+    searches = [search(spec, objective, workers=2).trials for spec in specs]
+    return [trial.params for trials in searches for trial in trials[len(trials) // 2 :]]
+
+
+def miss(params):
+    return math.dist((params["x"], params["y"]), (0.8, 0.3))
+
+
+@pytest.mark.parametrize("early_stopping", ["asha", {"mode": "stop"}, "none"])
+def test_it_beats_random_search(early_stopping):
+    def typical_miss(method):
+        settings = {"method": method, "trials": 40, "epochs": 4, "early_stopping": early_stopping}
+        specs = (make_spec(PLANE | {"idle": UNIT}, seed=s, **settings) for s in SEEDS)
+        return fmean(miss(winner(search(spec, bowl, workers=2)).params) for spec in specs)
+
+    assert typical_miss("bayes") < typical_miss("random") / 2
+
+
+def test_it_reaches_an_optimum_in_a_corner():
+    configs = later_configs(lambda p, _: p["x"] - p["y"])
+    assert median(p["x"] - p["y"] for p in configs) < -0.85
+
+
+def test_it_learns_choices_conditions_and_scales():
+    parameters = {
+        "optimizer": {"values": ["adam", "sgd", "lion"]},
+        "momentum": UNIT | {"when": {"optimizer": "sgd"}},
+        "lr": {"min": 1e-6, "max": 1.0, "log": True},
+        "depth": {"min": 2, "max": 16, "step": 2},
+    }
+
+    def objective(p, _):
+        own = abs(p["momentum"] - 0.7) if p["optimizer"] == "sgd" else 1.5
+        return own + abs(math.log10(p["lr"]) + 4) / 2 + abs(p["depth"] - 12) / 10
+
+    configs = later_configs(objective, parameters)
+    assert fmean(p["optimizer"] == "sgd" for p in configs) > 0.7
+    assert 3e-5 < median(p["lr"] for p in configs) < 3e-4
+    assert median(p["depth"] for p in configs) == 12
+
+
+def test_it_avoids_where_trials_diverge_even_after_a_good_start():
+    def objective(params, epoch):
+        if params["x"] > 0.5:
+            return -1.0 if epoch == 1 else math.nan
+        return (params["y"] - 0.3) ** 2
+
+    configs = later_configs(objective, early_stopping="none")
+    assert fmean(p["x"] > 0.5 for p in configs) < 0.15
+
+
+def test_it_learns_a_constraint():
+    configs = later_configs(lambda p, e: Score(max(p["x"] - 0.3, 0), (bowl(p, e),)))
+    assert fmean(p["x"] <= 0.3 for p in configs) > 0.55
+    assert 0.2 < median(p["x"] for p in configs) <= 0.3
+
+
+def test_it_spreads_along_the_front_of_two_objectives():
+    def objective(p, _):
+        off = 3 * abs(p["y"] - 0.8)
+        return Score(0, (p["x"] + off, 1 - p["x"] + off))
+
+    metric = [{"name": name, "goal": "minimize"} for name in ("error", "latency")]
+    configs = later_configs(objective, metric=metric)
+    assert median(abs(p["y"] - 0.8) for p in configs) < 0.07
+    front = [configs[i]["x"] for i in pareto_front([objective(p, 1).losses for p in configs])]
+    assert min(front) < 0.2 and max(front) > 0.8
+
+
+def test_it_learns_from_the_mean_over_repeats():
+    def objective(params, _):
+        return miss(params) + (5 if params["seed"] % 2 else -5) * params["x"]
+
+    assert median(map(miss, later_configs(objective, repeats=2, epochs=1))) < 0.15
+
+
+def test_parallel_proposals_keep_apart():
+    spec = make_spec(trials=100, epochs=1)
+    history = search(make_spec(trials=10, epochs=1), bowl).trials
+    planner = Planner(spec, history)
+    points = [tuple(planner.next().params.values()) for _ in range(6)]
+    assert min(math.dist(*pair) for pair in combinations(points, 2)) > 0.03
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        PLANE,
+        {"x": {"min": -1.0, "max": 2.0}, "y": {"min": 0.0, "max": 3.0}},
+        {"x": {"min": 0.6, "max": 1.0}, "y": {"min": 0.01, "max": 1.0, "log": True}},
+        PLANE | {"new": {"values": ["a", "b"]}},
+    ],
+    ids=["same", "widened", "narrowed", "extended"],
+)
+def test_priors_guide_the_first_trials(parameters):
+    priors = search(make_spec(PLANE | {"old": UNIT}, trials=40, epochs=2), bowl).trials
+
+    def best_miss(seed):
+        planner = search(make_spec(parameters, trials=4, epochs=2, seed=seed), bowl, priors)
+        return miss(winner(planner).params)
+
+    assert fmean(map(best_miss, SEEDS)) < 0.1
+
+
+def test_priors_that_mislead_are_overruled():
+    priors = search(make_spec(trials=30, epochs=1), lambda p, _: p["x"] - p["y"] - 9).trials
+    specs = (make_spec(trials=40, epochs=1, seed=seed) for seed in SEEDS)
+    assert fmean(miss(winner(search(spec, bowl, priors)).params) for spec in specs) < 0.1
+
+
+def test_priors_from_another_space_do_no_harm():
+    curve = [Score(0, (1.0,))]
+    odd = [{}, {"x": "text"}, {"x": {"a": 1}}, {"x": None, "y": -1}, {"x": 1e200, "y": 0}]
+    priors = [Trial(n, p, state=State.COMPLETED, curve=curve) for n, p in enumerate(odd * 2)]
+    priors += [Trial(10, {"x": 0.5}), Trial(11, {"x": 0.5}, state=State.FAILED)]
+    spec = make_spec({"x": UNIT, "y": {"min": 0.1, "max": 1.0, "log": True}}, trials=30, epochs=1)
+    assert miss(winner(search(spec, bowl, priors)).params) < 0.1
+
+
+@pytest.mark.parametrize("result", [1.0, math.nan, 1e308])
+def test_results_that_say_nothing_still_give_new_configs(result):
+    planner = Planner(make_spec(trials=20, epochs=1))
+    while trial := planner.next():
+        report(planner, trial, result)
+    assert len({trial.params["x"] for trial in planner.trials}) == 20
+
+
+def test_the_kernel_finds_which_feature_matters_and_predicts_by_it():
+    features, unseen = np.random.default_rng(0).random((2, 70, 2))
+    kernel = Kernel.fit(features, np.sin(9 * features[:, :1]), np.arange(2))
+    assert kernel.lengths[0] < kernel.lengths[1] / 3
+    mean, deviation = kernel.predict(features, np.sin(9 * features[:, :1]), unseen[:0], unseen)
+    assert np.abs(mean - np.sin(9 * unseen[:, :1])).mean() < 0.1
+    same, less = kernel.predict(features, np.sin(9 * features[:, :1]), unseen[:5], unseen)
+    assert np.allclose(same, mean) and (less[:5] < deviation[:5]).all()
