@@ -6,7 +6,7 @@ from typing import Any
 
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
-from rung.trial import Score, State
+from rung.trial import Report, Score, State
 
 from .tasks import Task
 
@@ -16,6 +16,7 @@ class Rung:
 
     def __init__(self, task: Task, seed: int, can_pause: bool = True, **settings: Any) -> None:
         self._names, self._can_pause = task.parameters, can_pause
+        self._epochs, self._time = task.epochs, 0
         spec = {
             "trainable": "replay:Table",
             "metric": {"name": "loss", "goal": "minimize"},
@@ -32,9 +33,11 @@ class Rung:
         return trial.number, [trial.params[name] for name in self._names]
 
     def report(self, number: int, epoch: int, loss: float, seconds: float) -> bool:
-        trial = self._planner.trials[number]
+        trial, self._time = self._planner.trials[number], self._time + 1
+        trial.seconds += seconds
         score = None if math.isnan(loss) else Score(0, (loss,))
-        self._planner.report(trial, score, can_pause=self._can_pause)
+        report, is_last = Report(epoch, self._time, {}, score), epoch == self._epochs
+        self._planner.report(trial, report, is_last=is_last, can_pause=self._can_pause)
         if score is None:
             self._planner.end(trial, State.DIVERGED)
         return trial.state is State.RUNNING

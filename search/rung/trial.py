@@ -1,10 +1,13 @@
-"""The words that every part of Rung shares: a trial, its states and its scores."""
+"""The words that every part of Rung shares: a trial, its states, its reports and its scores."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from rung.params import Params
+
+Metrics = dict[str, float]
 
 
 class State(StrEnum):
@@ -35,18 +38,68 @@ class Score(NamedTuple):
     """One finite value for each objective, negated where the goal is to maximize."""
 
 
+def mean_score(scores: Sequence[Score]) -> Score:
+    """The score of a config over its seeds."""
+    columns = zip(*((score.violation, *score.losses) for score in scores), strict=True)
+    violation, *losses = (sum(value / len(scores) for value in column) for column in columns)
+    return Score(violation, tuple(losses))
+
+
+class Report(NamedTuple):
+    """One point of a trial's curve."""
+
+    epoch: float
+    """How far the trial had got: a whole number, unless its code reports fractions."""
+    time: float
+    metrics: Metrics
+    score: Score | None
+    """None if the objective was not reported, or was not finite."""
+
+
 @dataclass
 class Trial:
-    """One config and its progress, as the planner sees it."""
+    """One config and its progress."""
 
     number: int
     params: Params
     variant: str | None = None
     state: State = State.RUNNING
-    curve: list[Score | None] = field(default_factory=list)
-    """One entry for each finished epoch; None where the epoch gave no finite objective."""
+    error: str | None = None
+    epochs: float = 0
+    """The epoch of its latest report."""
+    best_epoch: float | None = None
+    score: Score | None = None
+    """That of its best epoch, the earliest on a tie."""
+    metrics: Metrics = field(default_factory=dict)
+    """The most recent value of each metric as of the best epoch."""
+    kept_epoch: float | None = None
+    """The epoch of the trial's checkpoint: the best of those that gave one."""
+    resume_epoch: float | None = None
+    """The epoch of the checkpoint to resume from."""
+    seconds: float = 0.0
+    started: float | None = None
+    ended: float | None = None
+    on_worker: bool = False
+    program: int = 0
+    source: dict[str, Any] | None = None
+    """The `search`, `trial` and `run_id` that this trial repeats or continues."""
+    until: float | None = None
+    """Set when training on all the data: end at this epoch, as nothing can be scored."""
+    attempt: int = 0
+    """How often it was started afresh after failing."""
+    revision: int = 0
+    curve: list[Report] = field(default_factory=list)
+    """Empty unless it was asked for: most readers need only the fields above."""
 
-    def best(self, up_to: int | None = None) -> tuple[Score, int] | None:
-        """The best score of the first `up_to` epochs and its epoch, the earliest on a tie."""
-        scored = ((s, epoch) for epoch, s in enumerate(self.curve[:up_to], 1) if s is not None)
-        return min(scored, default=None)
+    def add(self, report: Report) -> None:
+        """Extends the curve, and keeps the best epoch current."""
+        self.curve.append(report)
+        self.epochs = report.epoch
+        if report.score and (self.score is None or report.score < self.score):
+            self.score, self.best_epoch = report.score, report.epoch
+
+    def interrupted(self) -> Self:
+        """The trial as it stands once its search is no longer running."""
+        if self.state is State.RUNNING:
+            return replace(self, state=State.CANCELLED, on_worker=False)
+        return replace(self, on_worker=False) if self.on_worker else self

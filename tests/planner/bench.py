@@ -8,7 +8,7 @@ from typing import Any
 from rung.params import Params
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
-from rung.trial import Score, State, Trial
+from rung.trial import Report, Score, State, Trial
 
 Objective = Callable[[Params, int], float | Score | None]
 """From a config and an epoch: a loss, NaN to diverge, a whole score, or None for no metric."""
@@ -28,7 +28,10 @@ def report(planner: Planner, trial: Trial, result: float | Score | None, **kwarg
     """One epoch, told to the planner as the driver tells it."""
     diverged = isinstance(result, float) and math.isnan(result)
     score = result if result is None or isinstance(result, Score) else Score(0, (result,))
-    planner.report(trial, None if diverged else score, **{"can_pause": True} | kwargs)
+    epoch, time = trial.epochs + 1, sum(len(other.curve) for other in planner.trials)
+    is_last = epoch >= trial.params.get("epochs", planner._spec.epochs or 27)
+    made = Report(epoch, time, {}, None if diverged else score)
+    planner.report(trial, made, **{"can_pause": True, "is_last": is_last} | kwargs)
     if diverged:
         planner.end(trial, State.DIVERGED)
     return trial.state
@@ -70,9 +73,11 @@ def bowl(params: Params, epoch: int) -> float:
     return (params["x"] - 0.8) ** 2 + (params["y"] - 0.3) ** 2 + 1 / epoch
 
 
+def slow_starter(params: Params, epoch: int) -> float:
+    """The larger `x`, the slower it learns and the better it ends: at best, at about 0.07."""
+    floor = 0.5 * (params["x"] - 0.85) ** 2 + 0.5 * (params["y"] - 0.3) ** 2 + 0.05
+    return floor + (1 - floor) * math.exp(-epoch / (1 + 7 * params["x"]))
+
+
 def winner(planner: Planner) -> Trial:
-    return min((t for t in planner.trials if t.state.can_win and t.best()), key=_best_score)
-
-
-def _best_score(trial: Trial) -> Score:
-    return min(score for score in trial.curve if score)
+    return min((t for t in planner.trials if t.state.can_win and t.score), key=lambda t: t.score)

@@ -56,7 +56,7 @@ def spaces(draw: st.DrawFn, finite: bool = False) -> dict[str, Any]:
 def specs(draw: st.DrawFn) -> Spec:
     method = draw(st.sampled_from(["bayes", "bayes", "random", "grid"]))
     repeats = draw(st.sampled_from([1, 1, 1, 2]))
-    stopping = ["asha", {"grace": 2, "reduction": 2}, {"mode": "stop"}, "none"]
+    stopping = ["asha", {"grace": 2, "reduction": 2}, {"mode": "stop"}, "none", "asha"]
     return make_spec(
         draw(spaces(finite=method == "grid")),
         method=method,

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from planner.bench import PLANE, UNIT, bowl, make_spec, report, search, winner
-from rung.planner.gaussian_process import Kernel
+from rung.planner.model.gaussian_process import Kernel, Observations, Posterior
 from rung.planner.planner import Planner
 from rung.results.pareto import pareto_front
-from rung.trial import Score, State, Trial
+from rung.trial import Report, Score, State, Trial
 
 SEEDS = range(4)
 
@@ -130,9 +130,9 @@ def test_priors_that_mislead_are_overruled():
 
 
 def test_priors_from_another_space_do_no_harm():
-    curve = [Score(0, (1.0,))]
+    result = {"curve": [Report(1, 0, {}, score := Score(0, (1.0,)))], "score": score, "epochs": 1}
     odd = [{}, {"x": "text"}, {"x": {"a": 1}}, {"x": None, "y": -1}, {"x": 1e200, "y": 0}]
-    priors = [Trial(n, p, state=State.COMPLETED, curve=curve) for n, p in enumerate(odd * 2)]
+    priors = [Trial(n, p, state=State.COMPLETED, **result) for n, p in enumerate(odd * 2)]
     priors += [Trial(10, {"x": 0.5}), Trial(11, {"x": 0.5}, state=State.FAILED)]
     spec = make_spec({"x": UNIT, "y": {"min": 0.1, "max": 1.0, "log": True}}, trials=30, epochs=1)
     assert miss(winner(search(spec, bowl, priors)).params) < 0.1
@@ -146,11 +146,44 @@ def test_results_that_say_nothing_still_give_new_configs(result):
     assert len({trial.params["x"] for trial in planner.trials}) == 20
 
 
-def test_the_kernel_finds_which_feature_matters_and_predicts_by_it():
-    features, unseen = np.random.default_rng(0).random((2, 70, 2))
-    kernel = Kernel.fit(features, np.sin(9 * features[:, :1]), np.arange(2))
-    assert kernel.lengths[0] < kernel.lengths[1] / 3
-    mean, deviation = kernel.predict(features, np.sin(9 * features[:, :1]), unseen[:0], unseen)
-    assert np.abs(mean - np.sin(9 * unseen[:, :1])).mean() < 0.1
-    same, less = kernel.predict(features, np.sin(9 * features[:, :1]), unseen[:5], unseen)
-    assert np.allclose(same, mean) and (less[:5] < deviation[:5]).all()
+def test_the_likelihoods_gradient_is_right():
+    random = np.random.default_rng(0)
+    rows, columns = np.divmod(np.arange(30), 3)
+    depth, clock = np.array([0, 0.4, 1]), np.array([0, 0.3, 1.1])
+    seen = Observations(
+        random.random((10, 2))[rows], rows, columns, random.random(30), depth, clock
+    )
+
+    def likelihood(logs):
+        return Posterior(Kernel(np.exp(logs[:2]), *np.exp(logs[2:])), seen).likelihood()
+
+    logs = random.normal(0, 0.5, 6)
+    slopes = [
+        (likelihood(logs + step)[0] - likelihood(logs - step)[0]) / 2e-5
+        for step in 1e-5 * np.eye(6)
+    ]
+    np.testing.assert_allclose(np.append(*likelihood(logs)[1:]), slopes, atol=1e-4)
+
+
+def test_it_learns_where_trials_fail_without_taking_that_for_a_score():
+    planner = Planner(make_spec(trials=40, epochs=1))
+    while trial := planner.next():
+        if trial.params["x"] > 0.7:
+            planner.end(trial, State.FAILED)
+        else:
+            report(planner, trial, bowl(trial.params, 1))
+    assert fmean(trial.state is State.FAILED for trial in planner.trials[20:]) < 0.5
+    assert miss(winner(planner).params) < 0.14
+
+
+def test_it_prefers_cheap_configs_when_they_are_as_good():
+    def typical_y(seconds):
+        planner = Planner(make_spec(trials=60, epochs=4))
+        while trial := planner.next():
+            trial.seconds = seconds(trial.params["y"]) * (trial.epochs + 1)
+            while report(planner, trial, abs(trial.params["x"] - 0.3)) is State.RUNNING:
+                trial.seconds += seconds(trial.params["y"])
+        return fmean(trial.params["y"] for trial in planner.trials[20:])
+
+    assert typical_y(lambda y: 30**y) < 0.35 < 0.65 < typical_y(lambda y: 30 ** (1 - y))
+    assert typical_y(lambda y: 1 + y / 4) == typical_y(lambda y: 1)

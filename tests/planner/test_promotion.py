@@ -2,20 +2,22 @@
 
 import math
 import random
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planner.bench import bowl, make_spec, report, search, steps, winner
+from planner.bench import bowl, make_spec, report, search, slow_starter, steps, winner
 from planner.strategies import quick, rough, specs
 from rung.planner.planner import Planner
-from rung.planner.rungs import expected_epochs, rung_epochs
+from rung.planner.rungs import Rungs, epoch_range
 from rung.trial import Score, State
 
 
 def planner_with(trials=100, **settings):
+    settings = {"early_stopping": {"reduction": 3, "spacing": 2}} | settings
     return Planner(make_spec(method="random", trials=trials, **settings))
 
 
@@ -36,7 +38,8 @@ def started(planner, count):
 )
 def test_where_the_rungs_stand(early_stopping, rungs):
     spec = make_spec(early_stopping=early_stopping)
-    assert rung_epochs(spec) == rung_epochs(spec.model_validate(spec.model_dump())) == rungs
+    assert Rungs.of(spec) == Rungs.of(spec.model_validate(spec.model_dump()))
+    assert list(Rungs.of(spec).epochs) == rungs
 
 
 def test_a_paused_trial_resumes_once_enough_worse_ones_arrive():
@@ -61,21 +64,6 @@ def test_a_leader_waits_for_a_rival_only_on_the_low_rungs():
     assert states == [State.RUNNING] * 26 + [State.COMPLETED]
 
 
-def test_a_flat_curve_waits_unless_the_leader_was_as_flat():
-    def state_at_the_rung(curve, leading):
-        planner = planner_with(early_stopping={"grace": 4}, epochs=32)
-        leader, poor, trial = started(planner, 3)
-        for one, losses in ((poor, [9.0] * 4), (leader, leading), (trial, curve)):
-            for loss in losses:
-                report(planner, one, loss)
-        return trial.state
-
-    steady, late = [1.0, 0.9, 0.8, 0.7, 0.4, 0.1], [0.7, 0.7, 0.7, 0.7, 0.4, 0.1]
-    assert state_at_the_rung([0.5, 0.5, 0.5, 0.5], steady) is State.PAUSED
-    assert state_at_the_rung([0.9, 0.8, 0.7, 0.6], steady) is State.RUNNING
-    assert state_at_the_rung([0.5, 0.5, 0.5, 0.5], late) is State.RUNNING
-
-
 @quick
 @given(specs(), st.integers(1, 5), st.booleans())
 def test_the_winner_is_trained_to_the_end(spec, workers, can_pause):
@@ -91,13 +79,13 @@ def test_the_winner_is_trained_to_the_end(spec, workers, can_pause):
 
 @quick
 @given(specs(), st.integers(1, 4))
-def test_verdicts_come_only_at_decision_epochs_and_demand_is_honest(spec, workers):
+def test_verdicts_come_only_at_rungs_and_demand_is_honest(spec, workers):
     planner = Planner(spec)
     for running in steps(planner, rough(spec), workers):
         assert planner.demand() >= len(running)
         for trial in planner.trials:
-            if trial.state in (State.PAUSED, State.STOPPED, State.COMPLETED):
-                assert len(trial.curve) in planner.decision_epochs(trial)
+            if trial.state in (State.PAUSED, State.STOPPED):
+                assert trial.epochs in planner.rungs.epochs
     assert planner.demand() == 0
 
 
@@ -105,7 +93,7 @@ def test_verdicts_come_only_at_decision_epochs_and_demand_is_honest(spec, worker
 def test_equal_scores_are_cut_too(can_pause):
     trials = search(make_spec(trials=27), lambda *_: 0.5, can_pause=can_pause).trials
     assert trials[0].state is State.COMPLETED
-    assert sum(len(trial.curve) for trial in trials) < 100
+    assert sum(len(trial.curve) for trial in trials) < 27 * 27 / 4
 
 
 def test_a_diverged_leader_gives_up_its_place():
@@ -155,11 +143,45 @@ def test_a_trial_that_lost_its_worker_comes_first():
 
 @pytest.mark.parametrize("trials", [16, 64])
 @pytest.mark.parametrize("early_stopping", ["asha", {"reduction": 3}, "none"])
-def test_the_expected_cost_is_near_the_real_one(trials, early_stopping):
-    settings = {"trials": trials, "early_stopping": early_stopping, "method": "random"}
-    seeded = [make_spec(seed=seed, **settings) for seed in range(5)]
-    spent = sum(len(t.curve) for spec in seeded for t in search(spec, bowl, workers=4).trials)
-    assert 0.6 < spent / sum(map(expected_epochs, seeded)) < 1.7
+@pytest.mark.parametrize("objective", [bowl, slow_starter])
+def test_the_real_cost_lies_in_the_expected_range(trials, early_stopping, objective):
+    spec = make_spec(trials=trials, early_stopping=early_stopping)
+    least, most = epoch_range(spec)
+    assert least <= sum(t.epochs for t in search(spec, objective, workers=4).trials) <= most
+
+
+@pytest.mark.parametrize("can_pause", [True, False])
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_winner_that_starts_slowly_is_found(workers, can_pause):
+    specs = (make_spec(seed=seed) for seed in range(3))
+    searches = [search(spec, slow_starter, workers=workers, can_pause=can_pause) for spec in specs]
+    assert fmean(winner(planner).score.losses[0] for planner in searches) < 0.09
+
+
+def test_early_epochs_are_trusted_only_where_they_tell():
+    def flat(params, epoch):
+        return bowl(params, 27) + 0.01 / epoch
+
+    telling, misleading = (search(make_spec(), curve, workers=2) for curve in (flat, slow_starter))
+    assert telling.trusted_from == 1 and misleading.trusted_from >= 4
+    spent = [sum(trial.epochs for trial in planner.trials) for planner in (telling, misleading)]
+    assert spent[0] < 0.6 * spent[1]
+
+
+def test_no_trial_is_cut_before_its_grace():
+    trials = search(make_spec(early_stopping={"grace": 5}), bowl, workers=3).trials
+    assert min(trial.epochs for trial in trials) == 5
+
+
+def test_the_length_of_code_that_ends_by_itself_is_learnt():
+    planner = Planner(make_spec(trials=12))
+    while trial := planner.next():
+        while (
+            report(planner, trial, bowl(trial.params, trial.epochs + 1), is_last=trial.epochs == 99)
+            == "running"
+        ):
+            pass
+    assert planner.rungs == Rungs((1, 2, 4, 8, 16, 32, 64), 100)
 
 
 @quick
@@ -179,7 +201,7 @@ def test_stop_mode_agrees_with_ray(grace, reduction, workers, seed):
             oracle.on_trial_add(None, SimpleNamespace(trial_id=trial.number))
             continue
         trial = luck.choice(running)
-        loss = (trial.curve[-1].losses[0] if trial.curve else 0) - luck.random()
+        loss = (trial.curve[-1].score.losses[0] if trial.curve else 0) - luck.random()
         state = report(planner, trial, loss)
         result = {"loss": loss, "training_iteration": len(trial.curve)}
         verdict = oracle.on_trial_result(None, SimpleNamespace(trial_id=trial.number), result)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from planner.bench import PLANE, bowl, make_spec, rebuilt, search, steps
 from planner.strategies import quick, rough, spaces, specs
 from rung.params import identity
-from rung.planner.cube import Cube
+from rung.planner.model.cube import Cube
 from rung.planner.planner import Planner
 from rung.spec.grammar import parse_space
 from rung.trial import State

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from planner.strategies import quick
-from rung.planner.standings import Standings
+from rung.planner.schedulers.standings import Standings
 from rung.results.pareto import pareto_front
 from rung.trial import Score
 

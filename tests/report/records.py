@@ -14,8 +14,8 @@ from rung.spec.model import Spec
 from rung.spec.space import Choice
 from rung.store.folder import SearchFolder
 from rung.store.mirror_state import MirrorState
-from rung.store.record import Entry, Epoch, Header, Record, SearchState
-from rung.trial import State, Trial
+from rung.store.record import Header, Record, SearchState
+from rung.trial import Report, State, Trial
 
 START = 1_800_000_000.0
 ACCURACY = {"name": "val_accuracy", "goal": "maximize"}
@@ -29,7 +29,7 @@ def spec_of(parameters: dict, **fields) -> Spec:
     return Spec.model_validate({**defaults, "parameters": parameters, **fields})
 
 
-def write(path: Path, spec: Spec, trials: Iterable[tuple[Entry, Epochs]], **header) -> Search:
+def write(path: Path, spec: Spec, trials: Iterable[tuple[Trial, Epochs]], **header) -> Search:
     """Scores each curve as the driver does. A trial left `running` is given its natural end."""
     folder = SearchFolder(path)
     path.mkdir(parents=True)
@@ -40,16 +40,13 @@ def write(path: Path, spec: Spec, trials: Iterable[tuple[Entry, Epochs]], **head
     MirrorState(folder.mirror_state).prepare()
     entries, epochs, clock = [], [], START
     for entry, curve in trials:
-        entry.started, entry.epochs, entry.seconds = clock, len(curve), 1.5 * len(curve)
-        trial, latest, known = Trial(entry.number, entry.params), {}, []
-        for number, metrics in enumerate(curve, 1):
-            clock, latest = clock + 1.5, latest | metrics
-            known.append(latest)
-            trial.curve.append(spec.goal.score(metrics, latest))
-            epochs.append((entry.number, Epoch(number, clock, metrics, trial.curve[-1])))
-        if best := trial.best():
-            entry.score, entry.best_epoch = best
-            entry.metrics = known[entry.best_epoch - 1]
+        entry.started, entry.seconds, latest = clock, 1.5 * len(curve), {}
+        reports = (Report(n, clock + 1.5 * n, metrics, None) for n, metrics in enumerate(curve, 1))
+        for report in spec.goal.rescored(list(reports)):
+            clock, latest = report.time, latest | report.metrics
+            entry.add(report)
+            entry.metrics = latest if entry.best_epoch == report.epoch else entry.metrics
+            epochs.append((entry.number, report))
         if entry.state == State.RUNNING and fields["state"] != "running":
             entry.state = State.DIVERGED if spec.goal.diverged(latest) else State.COMPLETED
         entries.append(entry)
@@ -87,7 +84,7 @@ def grid(path: Path, spec: Spec, curve_of: Callable[[dict, str | None, int], Epo
         for cell in spec.space.cells():
             for seed in range(spec.repeats):
                 params = merged(cell, changes) | ({"seed": seed} if spec.repeats > 1 else {})
-                entry = Entry(len(trials), params, variant)
+                entry = Trial(len(trials), params, variant)
                 trials.append((entry, curve_of(params, variant, entry.number)))
     return write(path, spec, trials)
 
@@ -150,7 +147,7 @@ def sampled(path: Path, trials: int = 60, epochs: int = 12, idle: int = 0, **fie
         curve[0]["latency_ms"] = params["width"] / 30 + rng.random()
         if params["lr"] > 0.5:
             curve = [*curve[:2], {"val_loss": math.nan, "val_accuracy": 0.1}]
-        return Entry(number, params), curve
+        return Trial(number, params), curve
 
     return write(path, spec, map(trial, range(trials)))
 
@@ -177,7 +174,7 @@ def final(path: Path, kind: str, accuracies: Sequence[float], classes=CIFAR, **p
         curves = [learning(0.9 - place / 1000, seed=number) for number in numbers]
         own = {**params, "lr": params["lr"] * (1 + place)}
         trials += [
-            (Entry(number, {**own, "seed": number}, label), curve)
+            (Trial(number, {**own, "seed": number}, label), curve)
             for number, curve in zip(numbers, curves, strict=True)
         ]
         scores = [max(epoch["val_accuracy"] for epoch in curve) for curve in curves]

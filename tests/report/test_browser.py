@@ -7,8 +7,7 @@ import pytest
 
 from report import records
 from rung.report.page import render
-from rung.store.record import Entry
-from rung.trial import State
+from rung.trial import State, Trial
 
 playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
 
@@ -78,9 +77,9 @@ def test_every_chart_draws_and_shows_users_text_as_text(browser, tmp_path):
     )
     cells = list(spec.space.cells())
     trials = [
-        (Entry(n, cell), [{metric: 0.1}, {metric: 1 - n / 20}]) for n, cell in enumerate(cells)
+        (Trial(n, cell), [{metric: 0.1}, {metric: 1 - n / 20}]) for n, cell in enumerate(cells)
     ]
-    trials.append((Entry(len(cells), cells[0], state=State.FAILED, error=error), []))
+    trials.append((Trial(len(cells), cells[0], state=State.FAILED, error=error), []))
     search = records.write(tmp_path / "s", spec, trials)
     final = records.final(tmp_path / "f", "retrain", [0.9, 0.8, 0.7], [MARKUP, "2020-01-01", "7"])
     with opened(browser, tmp_path / "report.html", render(search, [final])) as page:

@@ -10,8 +10,7 @@ from rung.report.findings import findings
 from rung.report.pairs import Pair, pairs
 from rung.report.reading import Reading
 from rung.spec.goal import Metric
-from rung.store.record import Entry
-from rung.trial import State
+from rung.trial import State, Trial
 
 
 def findings_in(search):
@@ -19,7 +18,7 @@ def findings_in(search):
 
 
 def of_one(path, curve, **fields):
-    return findings_in(records.write(path / "s", spec_of({}, **fields), [(Entry(0, {}), curve)]))
+    return findings_in(records.write(path / "s", spec_of({}, **fields), [(Trial(0, {}), curve)]))
 
 
 def test_a_grid_names_what_overfits_is_slow_and_never_learns(tmp_path):
@@ -94,16 +93,16 @@ def test_noise_alone_is_rarely_a_finding():
     ],
 )
 def test_a_best_value_at_the_edge(tmp_path, domain, values, edge):
-    trials = [(Entry(n, {"x": x}), [{"val_accuracy": 0.9 - n / 10}]) for n, x in enumerate(values)]
+    trials = [(Trial(n, {"x": x}), [{"val_accuracy": 0.9 - n / 10}]) for n, x in enumerate(values)]
     found = findings_in(records.write(tmp_path / "s", spec_of({"x": domain}), trials))
     assert [f"at the {edge} edge" in finding for finding in found] == ([True] if edge else [])
 
 
 def test_diverged_and_failed_trials(tmp_path):
     trials = [
-        (Entry(n, {"lr": lr}), [{"val_accuracy": math.nan}]) for n, lr in enumerate([3, 5, 9])
+        (Trial(n, {"lr": lr}), [{"val_accuracy": math.nan}]) for n, lr in enumerate([3, 5, 9])
     ]
-    trials.append((Entry(3, {"lr": 1}, state=State.FAILED, error="Traceback\nOSError: full\n"), []))
+    trials.append((Trial(3, {"lr": 1}, state=State.FAILED, error="Traceback\nOSError: full\n"), []))
     search = records.write(tmp_path / "s", spec_of({"lr": {"min": 1, "max": 9}}), trials)
     assert findings_in(search) == [
         "3 trials diverged: every config with lr 3 or more.",
@@ -112,7 +111,7 @@ def test_diverged_and_failed_trials(tmp_path):
 
 
 def test_what_a_constraint_cost(tmp_path):
-    trials = [(Entry(n, {}), [{"val_accuracy": 0.8 + n / 10, "ms": 4 + n * 2}]) for n in range(2)]
+    trials = [(Trial(n, {}), [{"val_accuracy": 0.8 + n / 10, "ms": 4 + n * 2}]) for n in range(2)]
     search = records.write(tmp_path / "s", spec_of({}, constraints="ms <= 5"), trials)
     assert findings_in(search) == [
         "1 of 2 configs missed ms <= 5; otherwise trial 1 would lead, at 0.9000."

@@ -11,8 +11,7 @@ from report.records import ACCURACY, learning, spec_of
 from rung.report import wording
 from rung.report.page import render
 from rung.report.sections import curves
-from rung.store.record import Entry
-from rung.trial import State
+from rung.trial import State, Trial
 
 
 def page_of(search, derived=()):
@@ -62,7 +61,7 @@ def test_a_variant_in_a_grid_is_set_beside_the_baseline_in_its_cell(tmp_path):
     spec = spec_of({"x": {"values": [1, 2]}}, variants={"deep": {"depth": 2}})
     scores = [("baseline", 1, 0.9), ("baseline", 2, 0.5), ("deep", 1, 0.6), ("deep", 2, 0.7)]
     trials = [
-        (Entry(n, {"x": x, **spec.changes[variant]}, variant), [{"val_accuracy": score}])
+        (Trial(n, {"x": x, **spec.changes[variant]}, variant), [{"val_accuracy": score}])
         for n, (variant, x, score) in enumerate(scores)
     ]
     table = page_of(records.write(tmp_path / "s", spec, trials)).tables
@@ -71,7 +70,7 @@ def test_a_variant_in_a_grid_is_set_beside_the_baseline_in_its_cell(tmp_path):
 
 
 def test_time_between_a_stop_and_a_resumption_is_not_counted(tmp_path):
-    trials = [(Entry(n, {"x": n}), [{"val_accuracy": n}] * 10) for n in range(3)]
+    trials = [(Trial(n, {"x": n}), [{"val_accuracy": n}] * 10) for n in range(3)]
     breaks = [[records.START + 15, records.START + 25]]
     search = records.write(
         tmp_path / "s", spec_of({"x": {"min": 0, "max": 9}}), trials, breaks=breaks
@@ -91,7 +90,7 @@ def test_importance_finds_the_parameter_that_matters(tmp_path):
 def test_importance_claims_nothing_from_noise(tmp_path):
     spec, rng = spec_of({name: {"min": 0.0, "max": 1.0} for name in "abc"}), random.Random(0)
     trials = [
-        (Entry(n, records.draw(spec, rng)), [{"val_accuracy": rng.random()}]) for n in range(60)
+        (Trial(n, records.draw(spec, rng)), [{"val_accuracy": rng.random()}]) for n in range(60)
     ]
     assert "mattered" not in page_of(records.write(tmp_path / "s", spec, trials)).text("parameters")
 
@@ -152,9 +151,9 @@ def test_a_derived_run_answers_with_its_own_outcome(tmp_path, kind, opening):
     ("trials", "state", "expected"),
     [
         ([], "running", "Still running, with 0 of 1 trial begun. There is no winner"),
-        ([(Entry(0, {}), [{"val_accuracy": math.nan}])], "finished", "every trial diverged"),
-        ([(Entry(0, {}, state=State.FAILED, error="a\nBoom"), [])], "failed", "failed. a Boom"),
-        ([(Entry(0, {}), [{"val_accuracy": 0.5}])], "stopped", "reached val_accuracy 0.5000"),
+        ([(Trial(0, {}), [{"val_accuracy": math.nan}])], "finished", "every trial diverged"),
+        ([(Trial(0, {}, state=State.FAILED, error="a\nBoom"), [])], "failed", "failed. a Boom"),
+        ([(Trial(0, {}), [{"val_accuracy": 0.5}])], "stopped", "reached val_accuracy 0.5000"),
     ],
 )
 def test_a_search_with_little_to_show_says_so(tmp_path, trials, state, expected):
@@ -164,7 +163,7 @@ def test_a_search_with_little_to_show_says_so(tmp_path, trials, state, expected)
 
 def test_one_exploding_loss_does_not_flatten_the_charts(tmp_path):
     spec = spec_of({"x": {"min": 0, "max": 99}}, metric={"name": "loss", "goal": "minimize"})
-    trials = [(Entry(n, {"x": n}), [{"loss": 1e30 if n == 5 else 1 + n / 10}]) for n in range(9)]
+    trials = [(Trial(n, {"x": n}), [{"loss": 1e30 if n == 5 else 1 + n / 10}]) for n in range(9)]
     page = page_of(records.write(tmp_path / "s", spec, trials))
     low, high = page.charts["Best score over time"]["layout"]["yaxis"]["range"]
     assert low < 1 < 1.8 < high < 2
@@ -172,7 +171,7 @@ def test_one_exploding_loss_does_not_flatten_the_charts(tmp_path):
 
 def test_only_the_best_curves_are_kept_when_there_are_too_many(tmp_path, monkeypatch):
     monkeypatch.setattr(curves, "MOST_VALUES", 8 * 4 * 5)
-    trials = [(Entry(n, {"x": n}), learning(0.5 + n / 50, 5)) for n in range(20)]
+    trials = [(Trial(n, {"x": n}), learning(0.5 + n / 50, 5)) for n in range(20)]
     page = page_of(records.write(tmp_path / "s", spec_of({"x": {"min": 0, "max": 99}}), trials))
     assert list(page.widgets["curves"]["series"]) == page.column("trial")[:8]
     assert "holds the best 8" in page.text("curves")
@@ -207,7 +206,7 @@ def any_search(path, rng):
         params, variant = records.draw(spec, rng), rng.choice(list(spec.changes))
         for seed in range(spec.repeats):
             state = rng.choice([State.COMPLETED] * 12 + list(State))
-            entry = Entry(
+            entry = Trial(
                 len(trials), params | spec.changes[variant] | {"seed": seed}, variant, state
             )
             curve = [

@@ -7,15 +7,14 @@ from scipy import stats
 from rung.results.ensembling import fit_weights, log_loss
 from rung.results.ranking import rank
 from rung.results.statistics import Estimate
-from rung.store.record import Entry
-from rung.trial import Score, State
+from rung.trial import Score, State, Trial
 
 SCORES = st.none() | st.builds(Score, st.sampled_from([0, 0, 1]), st.tuples(st.integers(0, 3)))
 
 
 @given(st.lists(st.tuples(st.sampled_from(State), SCORES), min_size=1), st.randoms())
 def test_the_winner_is_the_earliest_of_the_best_that_can_win(rows, random):
-    entries = [Entry(n, {}, state=state, score=score) for n, (state, score) in enumerate(rows)]
+    entries = [Trial(n, {}, state=state, score=score) for n, (state, score) in enumerate(rows)]
     able = [e for e in entries if e.state.can_win and e.score and not e.score.violation]
     leader = rank(random.sample(entries, len(entries)), over_seeds=False)[0]
     assert leader.can_win == bool(able)

@@ -7,7 +7,7 @@ from rung.api.request import Overrides, Request, SpecSource, read_request
 from rung.cluster.network import cluster_address
 from rung.errors import InputError
 from rung.params import Params, merged
-from rung.planner.rungs import expected_epochs, rung_epochs
+from rung.planner.rungs import Rungs, epoch_range, expected_epochs, full_epochs
 from rung.results.types import Plan
 from rung.spec.model import BUILT_IN, Spec
 from rung.spec.space import Choice, Parameter
@@ -28,9 +28,10 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
         space={p.name: _describe(p) for p in valid.space.parameters},
         variants=list(valid.variants),
         trials=valid.budget * valid.repeats,
-        rungs=rung_epochs(valid),
+        rungs=list(Rungs.of(valid).epochs),
         expected_epochs=expected_epochs(valid),
-        full_epochs=expected_epochs(valid.model_copy(update={"early_stopping": None})),
+        epoch_range=epoch_range(valid),
+        full_epochs=full_epochs(valid),
     )
 
 

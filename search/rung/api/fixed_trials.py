@@ -8,7 +8,7 @@ import re
 import shutil
 import time
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,9 +24,9 @@ from rung.spec.model import Spec
 from rung.store.folder import SearchFolder
 from rung.store.home import Home, new_id
 from rung.store.program import Program, find_data
-from rung.store.record import Entry, Header, Kind, Record
+from rung.store.record import Header, Kind, Record
 from rung.store.secrets import resolve_env
-from rung.trial import State
+from rung.trial import State, Trial
 
 _SETTINGS = ("concurrency", "env", "patience", "pip", "resources", "retries", "trial_timeout")
 
@@ -36,17 +36,17 @@ class Pick:
     """One trial of the new search."""
 
     search: Search
-    entry: Entry
+    trial: Trial
     how: Literal["afresh", "continued", "as trained"]
     params: Params
-    until: int | None = None
+    until: float | None = None
 
     @property
     def label(self) -> str:
-        number, spec = f"trial {self.entry.number}", self.search.spec
+        number, spec = f"trial {self.trial.number}", self.search.spec
         if spec.variants and spec.space.searched:
-            return f"{self.entry.variant}, {number}"
-        return self.entry.variant or number
+            return f"{self.trial.variant}, {number}"
+        return self.trial.variant or number
 
 
 class Changes:
@@ -86,7 +86,7 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
     sources = {pick.search.id: pick.search for pick in picks}
     for search in sources.values() if register else ():
         require(search, "export", "to register a model, its trainable needs an `export` method")
-    origins = list(dict.fromkeys((pick.search.id, pick.entry.program) for pick in picks))
+    origins = list(dict.fromkeys((pick.search.id, pick.trial.program) for pick in picks))
     programs = [_program(sources[name], index, changes) for name, index in origins]
     spec = _spec(picks[0].search.spec, changes, [s.spec for s in sources.values()])
     for pick in picks:
@@ -105,9 +105,9 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
         with closing(create_record(draft, header, env | resolve_env(spec.env))) as record:
             for number, pick in enumerate(picks):
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label
-                entry = Entry(number, pick.params, label, State.CANCELLED, until=pick.until)
-                entry.program = origins.index((pick.search.id, pick.entry.program))
-                _add(draft, record, entry, pick, spec.goal)
+                trial = Trial(number, pick.params, label, State.CANCELLED, until=pick.until)
+                trial.program = origins.index((pick.search.id, pick.trial.program))
+                _add(draft, record, trial, pick, spec.goal)
     return home.folder(search_id)
 
 
@@ -128,25 +128,23 @@ def _program(search: Search, index: int, changes: Changes) -> Program:
     return program
 
 
-def _add(draft: SearchFolder, record: Record, entry: Entry, pick: Pick, goal: Goal) -> None:
-    source, old = pick.search, pick.entry
+def _add(draft: SearchFolder, record: Record, trial: Trial, pick: Pick, goal: Goal) -> None:
+    source, old = pick.search, pick.trial
     sent = source.mirror_state.get(old.number)
-    entry.source = {"search": source.id, "trial": old.number, "run_id": sent and sent.run_id}
+    trial.source = {"search": source.id, "trial": old.number, "run_id": sent and sent.run_id}
     if pick.how == "afresh":
-        record.save([entry])
+        record.save([trial])
         return
     if old.kept_epoch is None:
         raise InputError(f"trial {old.number} of {source.id} has no checkpoint")
     checkpoint = source.folder.checkpoint(old.number, old.kept_epoch)
     if pick.how == "continued":
-        shutil.copytree(checkpoint, draft.checkpoint(entry.number, 0))
-        record.save([entry])
+        shutil.copytree(checkpoint, draft.checkpoint(trial.number, 0))
+        record.save([trial])
         return
-    shutil.copytree(checkpoint, draft.checkpoint(entry.number, old.kept_epoch))
-    results = ("epochs", "best_epoch", "metrics", "kept_epoch")
-    entry = replace(entry, state=State.COMPLETED, **{name: getattr(old, name) for name in results})
-    curve = source.record.curve(old.number)[: old.epochs]
-    scores = goal.scores(epoch.metrics for epoch in curve)  # Sources may differ in their goals.
-    curve = [replace(epoch, score=score) for epoch, score in zip(curve, scores, strict=True)]
-    entry.score = curve[old.best_epoch - 1].score if old.best_epoch else None
-    record.save([entry], [(entry.number, epoch) for epoch in curve])
+    shutil.copytree(checkpoint, draft.checkpoint(trial.number, old.kept_epoch))
+    trial.state, trial.metrics, trial.kept_epoch = State.COMPLETED, old.metrics, old.kept_epoch
+    curve = list(goal.rescored(source.record.curve(old.number)))  # Sources may differ in goals.
+    trial.epochs, trial.best_epoch = old.epochs, old.best_epoch
+    trial.score = next((report.score for report in curve if report.epoch == old.best_epoch), None)
+    record.save([trial], [(trial.number, report) for report in curve])

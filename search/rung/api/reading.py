@@ -71,13 +71,13 @@ def logs(
     """The search's progress lines, or what one trial printed; with `follow`, until it ends."""
     found = identify(search, address)
     if isinstance(found, Search):
-        name = "search" if trial is None else found.entry(trial).number
+        name = "search" if trial is None else found.trial(trial).number
         yield from _tail(found, found.folder.log(name), follow)
     elif jobs := Jobs.at(address):
         yield from jobs.logs(found, trial, follow)
     elif trial is not None and not follow:
         copy = open_search(found)
-        sent = copy.mirror_state.get(copy.entry(trial).number)
+        sent = copy.mirror_state.get(copy.trial(trial).number)
         yield _tracker().trial_log(sent.run_id) if sent else ""
     else:
         raise elsewhere(found)

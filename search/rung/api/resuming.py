@@ -70,9 +70,9 @@ def resume(
         opened.record.update(spec=spec.model_dump(), breaks=_breaks(opened.record))
         if retry_failed:
             _take_current_code(opened)
-            for entry in opened.entries():
-                if entry.state is State.FAILED:
-                    opened.record.start_afresh(entry)
+            for trial in opened.recorded():
+                if trial.state is State.FAILED:
+                    opened.record.start_afresh(trial)
         return launch(folder, lock, address, progress)
 
 
@@ -93,7 +93,7 @@ def _changed_spec(search: Search, changes: dict[str, Any]) -> Spec:
             f"{search.id} cannot be resumed with these changes:\n{differences}\n"
             f"Start a new search with `learn_from: {search.id}` instead."
         )
-    done = len(search.entries()) // spec.repeats
+    done = len(search.recorded()) // spec.repeats
     if "trials" in changes and (search.kind != "search" or (spec.trials or done) < done):
         raise InputError(f"trials: {search.id} has {done} already, and this counts those too")
     return spec

@@ -14,7 +14,7 @@ from rung.results.search import Search
 from rung.results.types import Outcome
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
-from rung.store.record import Entry
+from rung.trial import Trial
 
 MAX_TRIALS = 1000
 
@@ -47,14 +47,14 @@ def retrain(
             "top compares finalists on validation data; drop it, or all-data and trial"
         )
     source, changes = _open(search), Changes(overrides, epochs)
-    finalists = [c.leader for c in source.winners(top)] if trial is None else [source.entry(trial)]
-    first = 1 + max(source.spec.config(entry.params)["seed"] for entry in source.entries())
+    finalists = [c.leader for c in source.winners(top)] if trial is None else [source.trial(trial)]
+    first = 1 + max(source.spec.config(origin.params)["seed"] for origin in source.recorded())
     picks = []
-    for entry in finalists:
-        params = changes.applied_to({**source.spec.config(entry.params), "seed": first})
+    for origin in finalists:
+        params = changes.applied_to({**source.spec.config(origin.params), "seed": first})
         for offset in range(seeds):
             seeded = {**params, "seed": params["seed"] + offset}
-            picks.append(_afresh(source, entry, seeded, all_data))
+            picks.append(_afresh(source, origin, seeded, all_data))
     return _finish(derive("retrain", picks, changes, register), address, progress)
 
 
@@ -76,11 +76,11 @@ def continue_training(
     source, changes = _open(search), Changes(overrides, epochs)
     require(source, "continue", "a generator cannot be given a checkpoint; write it as a class")
     if trial is None:
-        trial = 0 if source.entry(0).until else source.winners()[0].leader.number
-    entry = source.entry(trial)
-    params = source.spec.config(entry.params)
+        trial = 0 if source.trial(0).until else source.winners()[0].leader.number
+    origin = source.trial(trial)
+    params = source.spec.config(origin.params)
     params = changes.applied_to({**params, "seed": params["seed"] + 1})
-    pick = Pick(source, entry, "continued", params, params["epochs"] if entry.until else None)
+    pick = Pick(source, origin, "continued", params, params["epochs"] if origin.until else None)
     return _finish(derive("continue", [pick], changes, register), address, progress)
 
 
@@ -109,24 +109,24 @@ def ensemble(
     for source in {opened.id: opened for opened in map(_open, given)}.values():
         require(source, "predict", "to be in an ensemble, its trainable needs a `predict` method")
         leaders = (
-            [] if trials else [e for c in source.winners(top) for e in c.entries][: max(top, 0)]
+            [] if trials else [e for c in source.winners(top) for e in c.trials][: max(top, 0)]
         )
-        for entry in leaders or map(source.entry, dict.fromkeys(trials)):
-            picks.append(Pick(source, entry, "as trained", source.spec.config(entry.params)))
+        for origin in leaders or map(source.origin, dict.fromkeys(trials)):
+            picks.append(Pick(source, origin, "as trained", source.spec.config(origin.params)))
     if len(picks) < 2:
         raise InputError(f"an ensemble needs two members or more, and this gives {len(picks)}")
     if all_data:
-        picks += [_afresh(pick.search, pick.entry, pick.params, all_data) for pick in picks]
+        picks += [_afresh(pick.search, pick.origin, pick.params, all_data) for pick in picks]
     return _finish(derive("ensemble", picks, Changes(None, None), register), address, progress)
 
 
-def _afresh(source: Search, entry: Entry, params: Params, all_data: bool) -> Pick:
+def _afresh(source: Search, origin: Trial, params: Params, all_data: bool) -> Pick:
     """With all the data, nothing can choose an epoch. So it ends where the search found best."""
     if not all_data:
-        return Pick(source, entry, "afresh", params, params["epochs"] if entry.until else None)
-    is_same_length = params["epochs"] == source.spec.config(entry.params)["epochs"]
-    until = entry.best_epoch if is_same_length and entry.best_epoch else params["epochs"]
-    return Pick(source, entry, "afresh", {**params, "all_data": True}, until)
+        return Pick(source, origin, "afresh", params, params["epochs"] if origin.until else None)
+    is_same_length = params["epochs"] == source.spec.config(origin.params)["epochs"]
+    until = origin.best_epoch if is_same_length and origin.best_epoch else params["epochs"]
+    return Pick(source, origin, "afresh", {**params, "all_data": True}, until)
 
 
 def _open(search: str | Search) -> Search:

@@ -97,12 +97,13 @@ def _priors(request: Request, address: str | None) -> list[Trial]:
     if spec.learn_from is None:
         return []
     earlier, priors = open_search(spec.learn_from, address=address), []
-    for entry in earlier.entries():
-        scores = list(spec.goal.scores(earlier.curve(entry.number)))
-        trial = Trial(entry.number, entry.params, None, entry.state, scores)
-        if trial.best() or not trial.state.can_win:
+    for old in earlier.recorded():
+        trial = Trial(old.number, old.params, None, old.state)
+        for report in spec.goal.rescored(earlier.record.curve(old.number)):
+            trial.add(report)
+        if trial.score or not trial.state.can_win:
             priors.append(trial)
-    if not any(trial.best() for trial in priors):
+    if not any(trial.score for trial in priors):
         names = " and ".join(metric.name for metric in spec.metric)
         raise InputError(f"learn_from: no trial of {earlier.id} reported {names}; name another")
     return priors

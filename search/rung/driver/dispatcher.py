@@ -18,9 +18,9 @@ from rung.params import Params
 from rung.spec.model import Spec
 from rung.store.files import Files, read_files, remove, write_files
 from rung.store.folder import SearchFolder
-from rung.store.record import Entry, Record, SearchState
+from rung.store.record import Record, SearchState
 from rung.store.secrets import Redactor
-from rung.trial import State
+from rung.trial import State, Trial
 from rung.worker.protocol import Ending, Evaluation, Leg, LetGo, Report
 
 IDLE_SECONDS = 30
@@ -31,7 +31,7 @@ IMPORT_SECONDS = 300
 
 @dataclass
 class _Active:
-    entry: Entry
+    entry: Trial
     evaluation: Evaluation | None
     clock: float | None = None
     """When the trial's training time was last brought up to date; None until it begins."""
@@ -213,7 +213,7 @@ class Dispatcher:
             error = self._redact(ending.error or "")
             self.halt(SearchState.FAILED, f"trial {number} could not be evaluated:\n\n{error}")
 
-    def _may_retry(self, entry: Entry, ending: Ending) -> bool:
+    def _may_retry(self, entry: Trial, ending: Ending) -> bool:
         """Losses count only since the trial's latest epoch, so a long trial outlives many."""
         if ending.retry_with and entry.number not in self._changes:
             self._changes[entry.number] = ending.retry_with

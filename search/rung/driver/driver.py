@@ -147,8 +147,8 @@ class Driver:
 
     def _conclude(self, state: SearchState, message: str | None) -> None:
         remove(self._folder.drafts)
-        entries = self._record.entries()
-        self._record.save([after for e in entries if (after := e.interrupted()) != e])
+        trials = self._record.trials()
+        self._record.save([after for e in trials if (after := e.interrupted()) != e])
         if state is SearchState.FINISHED:
             try:
                 self._require_result()
@@ -162,7 +162,7 @@ class Driver:
         if self._header.kind != "search":
             final_evaluation.conclude(self._folder, self._record)
             return
-        candidates = rank(self._record.entries(), over_seeds=self._spec.repeats > 1)
+        candidates = rank(self._record.trials(), over_seeds=self._spec.repeats > 1)
         if not any(candidate.can_win for candidate in candidates):
             raise RungError(why_no_winner(candidates, self._spec))
 

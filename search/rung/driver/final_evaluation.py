@@ -19,59 +19,59 @@ from rung.results.types import Finalist, Member, Outcome
 from rung.spec.model import Spec
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
-from rung.store.record import Entry, Header, Record
-from rung.trial import State
+from rung.store.record import Header, Record
+from rung.trial import State, Trial
 from rung.worker.protocol import Evaluation
 
 
 def evaluations(folder: SearchFolder, record: Record) -> list[tuple[int, Evaluation]]:
     """The evaluations that are still to be done, by trial."""
-    header, entries = record.header(), record.entries()
+    header, trials = record.header(), record.trials()
     if header.kind == "search":
         return []
     can_evaluate = {"test", "predict", "export"}.intersection(header.abilities or [])
     if header.kind == "ensemble":
-        fitted, final = _members(entries)
-        wanted = [(e, Evaluation(e in fitted, e in final, e in final)) for e in entries]
-    elif can_evaluate and (chosen := _chosen(entries)):
+        fitted, final = _members(trials)
+        wanted = [(e, Evaluation(e in fitted, e in final, e in final)) for e in trials]
+    elif can_evaluate and (chosen := _chosen(trials)):
         wanted = [(e, Evaluation(test=True, export=e is chosen[0])) for e in chosen]
     else:
         wanted = []
     return [
-        (entry.number, evaluation)
-        for entry, evaluation in wanted
-        if entry.kept_epoch and entry.state.can_win and not folder.evaluation(entry.number).exists()
+        (trial.number, evaluation)
+        for trial, evaluation in wanted
+        if trial.kept_epoch and trial.state.can_win and not folder.evaluation(trial.number).exists()
     ]
 
 
 def conclude(folder: SearchFolder, record: Record) -> None:
     """Records the outcome, and lays out the model for the mirror to log."""
-    header, entries = record.header(), record.entries()
+    header, trials = record.header(), record.trials()
     conclusion = _ensemble if header.kind == "ensemble" else _single
-    record.update(outcome=asdict(conclusion(folder, header, entries)))
+    record.update(outcome=asdict(conclusion(folder, header, trials)))
 
 
-def _chosen(entries: list[Entry]) -> list[Entry]:
+def _chosen(trials: list[Trial]) -> list[Trial]:
     """The seeds of the chosen config, the one to export first."""
-    if entries[0].until:
-        return entries if all(entry.state is State.COMPLETED for entry in entries) else []
-    leader = rank(entries, over_seeds=True)[0]
-    return leader.entries if leader.score else []
+    if trials[0].until:
+        return trials if all(trial.state is State.COMPLETED for trial in trials) else []
+    leader = rank(trials, over_seeds=True)[0]
+    return leader.trials if leader.score else []
 
 
-def _members(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+def _members(trials: list[Trial]) -> tuple[list[Trial], list[Trial]]:
     """Those whose validation predictions set the weights, and those that make up the model."""
-    fitted = [entry for entry in entries if not entry.until]
-    return fitted, [entry for entry in entries if entry.until] or fitted
+    fitted = [trial for trial in trials if not trial.until]
+    return fitted, [trial for trial in trials if trial.until] or fitted
 
 
-def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outcome:
-    spec, candidates = Spec.model_validate(header.spec), rank(entries, over_seeds=True)
-    if not (chosen := _chosen(entries)):
+def _single(folder: SearchFolder, header: Header, trials: list[Trial]) -> Outcome:
+    spec, candidates = Spec.model_validate(header.spec), rank(trials, over_seeds=True)
+    if not (chosen := _chosen(trials)):
         raise RungError(why_no_winner(candidates, spec))
     finalists = [_finalist(candidate, spec) for candidate in candidates]
     means = [finalist.validation for finalist in finalists if finalist.validation]
-    tests = [_facts(folder, entry).get("test", {}) for entry in chosen]
+    tests = [_facts(folder, trial).get("test", {}) for trial in chosen]
     predictions = _predictions(folder, chosen[0], "test")
     _lay_out_model(folder, chosen[:1], [1.0])
     return Outcome(
@@ -88,7 +88,7 @@ def _single(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outco
 
 
 def _notes(
-    folder: SearchFolder, spec: Spec, chosen: list[Entry], leader: Candidate
+    folder: SearchFolder, spec: Spec, chosen: list[Trial], leader: Candidate
 ) -> Iterator[str]:
     """What the outcome lacks, or should not be trusted for."""
     facts, metric = _facts(folder, chosen[0]), spec.metric[0].name
@@ -110,14 +110,14 @@ def _notes(
 
 
 def _finalist(candidate: Candidate, spec: Spec) -> Finalist:
-    numbers = sorted(entry.number for entry in candidate.entries)
+    numbers = sorted(trial.number for trial in candidate.trials)
     return Finalist(str(candidate.leader.variant), numbers, candidate.estimate(spec.goal))
 
 
-def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Outcome:
-    if broken := [entry for entry in entries if entry.state is not State.COMPLETED]:
+def _ensemble(folder: SearchFolder, header: Header, trials: list[Trial]) -> Outcome:
+    if broken := [trial for trial in trials if trial.state is not State.COMPLETED]:
         raise RungError(f"{broken[0].variant} {broken[0].state}:\n\n{broken[0].error}")
-    fitted, final = _members(entries)
+    fitted, final = _members(trials)
     val, val_labels = _stack(folder, fitted, "val")
     weights = fit_weights(val, val_labels)
     accuracies = [accuracy(member, val_labels) for member in val]
@@ -136,8 +136,8 @@ def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Out
         id=header.id,
         kind=header.kind,
         members=[
-            Member(str(entry.variant), entry.number, float(weight), score)
-            for entry, weight, score in zip(final, weights, accuracies, strict=True)
+            Member(str(trial.variant), trial.number, float(weight), score)
+            for trial, weight, score in zip(final, weights, accuracies, strict=True)
         ],
         test=tested(together),
         best_member_test=tested(test[int(np.argmax(accuracies))]),
@@ -147,7 +147,7 @@ def _ensemble(folder: SearchFolder, header: Header, entries: list[Entry]) -> Out
     )
 
 
-def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.ndarray, np.ndarray]:
+def _stack(folder: SearchFolder, members: list[Trial], split: str) -> tuple[np.ndarray, np.ndarray]:
     found = [p for member in members if (p := _predictions(folder, member, split))]
     if len(found) < len(members):
         faults = filter(None, (_facts(folder, member).get("unpredicted") for member in members))
@@ -166,28 +166,28 @@ def _stack(folder: SearchFolder, members: list[Entry], split: str) -> tuple[np.n
     return np.stack([probabilities for probabilities, _ in found]), found[0][1]
 
 
-def _facts(folder: SearchFolder, entry: Entry) -> dict[str, Any]:
-    file = folder.evaluation(entry.number) / "facts.json"
+def _facts(folder: SearchFolder, trial: Trial) -> dict[str, Any]:
+    file = folder.evaluation(trial.number) / "facts.json"
     return json.loads(file.read_bytes()) if file.exists() else {}
 
 
-def _classes(folder: SearchFolder, entry: Entry, count: int) -> list[str]:
-    return _facts(folder, entry).get("classes") or [str(index) for index in range(count)]
+def _classes(folder: SearchFolder, trial: Trial, count: int) -> list[str]:
+    return _facts(folder, trial).get("classes") or [str(index) for index in range(count)]
 
 
 def _predictions(
-    folder: SearchFolder, entry: Entry, split: str
+    folder: SearchFolder, trial: Trial, split: str
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    file = folder.evaluation(entry.number) / f"{split}.npz"
+    file = folder.evaluation(trial.number) / f"{split}.npz"
     if not file.exists():
         return None
     with np.load(file) as arrays:
         return arrays["probabilities"], arrays["labels"]
 
 
-def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence[float]) -> None:
+def _lay_out_model(folder: SearchFolder, members: list[Trial], weights: Sequence[float]) -> None:
     """Fills `folder.model`, unless a member exported nothing."""
-    sources = [folder.evaluation(entry.number) for entry in members]
+    sources = [folder.evaluation(trial.number) for trial in members]
     if not all((source / "model.pkl").exists() for source in sources):
         return
     remove(folder.model)
@@ -197,7 +197,7 @@ def _lay_out_model(folder: SearchFolder, members: list[Entry], weights: Sequence
         if f"member-{index}.pkl" in used:
             shutil.copy(source / "model.pkl", folder.model / f"member-{index}.pkl")
     shutil.copy(sources[0] / "example.npz", folder.model)
-    needs = sorted({need for entry in members for need in _facts(folder, entry)["requirements"]})
+    needs = sorted({need for trial in members for need in _facts(folder, trial)["requirements"]})
     manifest = {"weights": used, "requirements": needs}
     manifest |= {key: _facts(folder, members[0])[key] for key in ("classes", "input_shape")}
     (folder.model / "manifest.json").write_text(json.dumps(manifest))

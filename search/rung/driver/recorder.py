@@ -10,9 +10,9 @@ from rung.results.ranking import rank
 from rung.spec.model import Spec
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
-from rung.store.record import Entry, Epoch, Record
-from rung.trial import Score, State
-from rung.worker.protocol import Report
+from rung.store.record import Record
+from rung.trial import Report, Score, State, Trial
+from rung.worker import protocol
 
 
 class Recorder:
@@ -21,7 +21,7 @@ class Recorder:
     def __init__(self, folder: SearchFolder, record: Record, spec: Spec) -> None:
         self._folder, self._record, self._spec = folder, record, spec
         self._planner = Planner(spec, record.history(), record.priors())
-        self.entries = {entry.number: entry for entry in record.entries()}
+        self.entries = {entry.number: entry for entry in self._planner.trials}
         self.working = {n for n, e in self.entries.items() if e.score and e.state.can_win}
         """The trials that have a score and have not failed."""
         self.reached_target = any(
@@ -34,13 +34,11 @@ class Recorder:
     def demand(self) -> int:
         return self._planner.demand()
 
-    def start_next(self) -> Entry | None:
+    def start_next(self) -> Trial | None:
         """The trial that a free worker should train now, recorded as running."""
         if (trial := self._planner.next()) is None:
             return None
-        entry = self.entries.setdefault(
-            trial.number, Entry(trial.number, trial.params, trial.variant)
-        )
+        entry = self.entries.setdefault(trial.number, trial)
         entry.state, entry.on_worker = State.RUNNING, True
         entry.started = entry.started or time.time()
         curve = self._record.curve(entry.number) if entry.epochs else []
@@ -51,19 +49,20 @@ class Recorder:
         self._record.save([entry])
         return entry
 
-    def decisions(self, entry: Entry) -> Container[int]:
-        return self._planner.decision_epochs(self._planner.trials[entry.number])
+    def decisions(self, entry: Trial) -> Container[int]:
+        return range(1_000_001)
 
-    def add_epoch(self, entry: Entry, report: Report, draft: Path | None) -> None:
+    def add_epoch(self, entry: Trial, report: protocol.Report, draft: Path | None) -> None:
         """Records the trial's next epoch with the verdict on it. `draft` holds its checkpoint."""
         goal, trial = self._spec.goal, self._planner.trials[entry.number]
         latest = self._latest[entry.number]
         latest |= report.metrics
         score = None if entry.until else goal.score(report.metrics, latest)
-        state = self._planner.report(trial, score, can_pause=report.can_pause)
-        entry.epochs = report.epoch
-        if score and (entry.score is None or score < entry.score):
-            entry.score, entry.best_epoch, entry.metrics = score, report.epoch, dict(latest)
+        epoch = Report(report.epoch, time.time(), report.metrics, score)
+        is_last = report.epoch >= self._spec.config(entry.params)["epochs"]
+        state = self._planner.report(trial, epoch, is_last=is_last, can_pause=report.can_pause)
+        if score and entry.best_epoch == report.epoch:
+            entry.metrics = dict(latest)
             self.working.add(entry.number)
             self.reached_target |= goal.reached(score)
         elif entry.until:
@@ -77,16 +76,15 @@ class Recorder:
             if draft:
                 self._adopt(entry, draft, score, report.can_pause)
             self._decide(entry, State.COMPLETED if entry.until == report.epoch else state)
-        epoch = Epoch(report.epoch, time.time(), report.metrics, score)
         self._record.save([entry], [(entry.number, epoch)])
         self._sweep(entry)
 
-    def add_late_checkpoint(self, entry: Entry, draft: Path) -> None:
+    def add_late_checkpoint(self, entry: Trial, draft: Path) -> None:
         """Takes what a script saved after its last epoch, if it saved nothing before."""
         if entry.kept_epoch is None and entry.epochs:
             self._adopt(entry, draft, None, can_pause=False)
 
-    def release(self, entry: Entry, state: State | None = None, error: str | None = None) -> None:
+    def release(self, entry: Trial, state: State | None = None, error: str | None = None) -> None:
         """The trial left its worker: as already decided, or in `state`. RUNNING requeues it."""
         entry.on_worker = False
         if state is State.RUNNING:
@@ -100,6 +98,7 @@ class Recorder:
 
     def finish(self) -> str | None:
         """Stops the trials that were never promoted, and says why the search fell short, if so."""
+        self._record.update(trusted_from=self._planner.trusted_from)
         stopped = [self.entries[trial.number] for trial in self._planner.finish()]
         for entry in stopped:
             self._decide(entry, State.STOPPED)
@@ -109,7 +108,7 @@ class Recorder:
         self._keep_only_top_checkpoints()
         return self._planner.ending
 
-    def _decide(self, entry: Entry, state: State, error: str | None = None) -> None:
+    def _decide(self, entry: Trial, state: State, error: str | None = None) -> None:
         has_ended_well = state in (State.COMPLETED, State.STOPPED)
         if has_ended_well and (fault := self._missing_metric(entry, state)):
             state, error = State.FAILED, fault
@@ -122,7 +121,7 @@ class Recorder:
         if not state.can_resume:
             entry.ended, entry.resume_epoch = time.time(), None
 
-    def _missing_metric(self, entry: Entry, state: State) -> str | None:
+    def _missing_metric(self, entry: Trial, state: State) -> str | None:
         """A constraint that is measured only at the end is not missing from a trial cut short."""
         if entry.until or (state is State.STOPPED and entry.score):
             return None
@@ -132,7 +131,7 @@ class Recorder:
             return f"the trial never reported `{missing[0]}`; it reported {names}"
         return None
 
-    def _adopt(self, entry: Entry, draft: Path, score: Score | None, can_pause: bool) -> None:
+    def _adopt(self, entry: Trial, draft: Path, score: Score | None, can_pause: bool) -> None:
         place = self._folder.checkpoint(entry.number, entry.epochs)
         remove(place)  # A crash can leave one that was never recorded.
         place.parent.mkdir(parents=True, exist_ok=True)
@@ -143,7 +142,7 @@ class Recorder:
         if can_pause:
             entry.resume_epoch = entry.epochs
 
-    def _sweep(self, entry: Entry) -> None:
+    def _sweep(self, entry: Trial) -> None:
         folder = self._folder.checkpoints(entry.number)
         wanted = {"0", str(entry.kept_epoch), str(entry.resume_epoch)}
         for path in folder.iterdir() if folder.exists() else ():

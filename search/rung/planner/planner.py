@@ -1,15 +1,26 @@
 """What a free worker should do next, and whether a trial should go on."""
 
+import math
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Iterable
 
 from rung.params import Params
-from rung.planner.ladder import Ladder
-from rung.planner.proposer import Proposer
-from rung.planner.rungs import rung_epochs
-from rung.planner.standings import Standings
-from rung.spec.model import Asha, Spec
-from rung.trial import Score, State, Trial
+from rung.planner.model.cube import Cube
+from rung.planner.model.curves import Curves
+from rung.planner.model.prospects import Prospects
+from rung.planner.proposer import Proposer, SamplerSource
+from rung.planner.rungs import Rungs, lengths
+from rung.planner.schedulers import NoScheduler, Scheduler
+from rung.planner.schedulers.adaptive import AdaptiveAsha
+from rung.planner.schedulers.asha import FixedAsha
+from rung.planner.schedulers.standings import Standings
+from rung.spec.model import Spec
+from rung.trial import Report, State, Trial
+
+PARETO_REDUCTION = 3
+"""The forecasts rank by one objective, so with several a fixed share passes each rung."""
+TRUSTED = 0.7
+"""The correlation with the final scores from which a rung's are said to be trusted."""
 
 
 class Planner:
@@ -20,50 +31,57 @@ class Planner:
     """
 
     def __init__(
-        self, spec: Spec, history: Iterable[Trial] = (), priors: Iterable[Trial] = ()
+        self,
+        spec: Spec,
+        history: Iterable[Trial] = (),
+        priors: Iterable[Trial] = (),
+        sampler: SamplerSource | None = None,
     ) -> None:
-        self.trials: list[Trial] = []
-        self._spec = spec
-        self._asha = spec.early_stopping or Asha()
-        self._ladder = Ladder(rung_epochs(spec), self._asha.reduction, len(spec.metric))
-        self._proposer = Proposer(spec, list(priors))
+        self._spec, self._cube, self._priors = spec, Cube(spec.space), list(priors)
+        self._proposer = Proposer(spec, self._cube, self._priors, sampler)
         self._overall = Standings(len(spec.metric))
         self._running: set[int] = set()
-        self._queue: deque[Trial] = deque()
+        self._first = math.inf, 1.0  # The time and the epoch of the first score.
+        self._furthest = self._longest_completed = 0.0
+        self.trials: list[Trial] = []
+        self._lay_out(Rungs.of(spec))
         for trial in history:
             self._add(trial)
-            if trial.state in (State.RUNNING, State.CANCELLED):
-                self._queue.append(trial)
+        waiting = (State.RUNNING, State.CANCELLED)
+        self._queue = deque(trial for trial in self.trials if trial.state in waiting)
 
-    def next(self) -> Trial | None:
-        """An interrupted trial, a promotion or a new trial, now RUNNING; None if there is none."""
+    def next(self, is_near: Callable[[Trial], bool] = lambda _: True) -> Trial | None:
+        """An interrupted trial, a promotion or a new trial, now RUNNING; None if there is none.
+
+        A paused trial is promoted only if it `is_near` the free worker.
+        """
         if self._queue:
             trial = self._queue.popleft()
-        elif (number := self._ladder.next_promotion(self._closing)) is not None:
-            trial = self.trials[number]
-        elif self._closing:
-            return None
-        else:
+        elif promoted := next(filter(is_near, self._promotions()), None):
+            trial = promoted
+        elif self._left:
             trial = self._new_trial()
+        else:
+            return None
         self._set(trial, State.RUNNING)
         return trial
 
-    def report(self, trial: Trial, score: Score | None, *, can_pause: bool) -> State:
-        """Note one more epoch of the trial, and set and return its new state."""
-        trial.curve.append(score)
-        self._set(trial, State.RUNNING)
-        state = self._verdict(trial, can_pause and self._asha.mode == "promote")
-        if state is not State.RUNNING:
-            self._set(trial, state)
-        return state
-
-    def decision_epochs(self, trial: Trial) -> Container[int]:
-        """The epochs after which `report` may answer other than RUNNING."""
-        length = self._length(trial)
-        rungs = [] if self._is_known(trial) else self._ladder.epochs
-        if self._spec.patience or (rungs and self._metric_may_lag):
-            return range(1, length + 1)
-        return frozenset([*(epoch for epoch in rungs if epoch < length), length])
+    def report(self, trial: Trial, report: Report, *, is_last: bool, can_pause: bool) -> State:
+        """Adds a report to the trial's curve, and sets and returns its new state."""
+        trial.add(report)
+        self._note_length(trial, [report])
+        patience, stopping = self._spec.patience, self._spec.early_stopping
+        is_stale = patience and report.score and trial.epochs - (trial.best_epoch or 0) >= patience
+        if is_last or is_stale:
+            self._set(trial, State.COMPLETED)
+        elif trial.epochs >= min(self.rungs.length, self._length(trial)):
+            self._set(trial, State.RUNNING)
+        elif stopping and self.rungs.is_reached_by_latest(trial):
+            self._set(trial, State.RUNNING)
+            can_pause &= stopping.mode == "promote"
+            if not (self._is_known(trial) or self._scheduler.goes_on(trial, self._left, can_pause)):
+                self._set(trial, State.PAUSED if can_pause else State.STOPPED)
+        return trial.state
 
     def end(self, trial: Trial, state: State) -> None:
         """The trial ended for a reason of its own. This overrides the last verdict."""
@@ -85,13 +103,31 @@ class Planner:
     def demand(self) -> int:
         """How many workers could be busy now, those that are included."""
         active = self._running.union(trial.number for trial in self._queue)
-        return len(active) + self._ladder.promotions(self._closing) + self._unproposed
+        left = self._left
+        return len(active) + left + (0 if left > len(self.trials) else len(self._promotions()))
+
+    def by_promise(self, trials: Iterable[Trial]) -> list[Trial]:
+        """These paused trials, those first that are most likely to be promoted."""
+        worth = {}
+        if isinstance(self._scheduler, AdaptiveAsha) and (forecast := self._prospects.forecast()):
+            numbers = (forecast.rows - len(self._priors)).tolist()
+            worth = dict(zip(numbers, self._prospects.of_trials(forecast), strict=True))
+        return sorted(trials, key=lambda t: (-worth.get(t.number, -math.inf), t.score or ()))
+
+    @property
+    def trusted_from(self) -> float | None:
+        """The first epoch whose scores were found to say much about the final ones."""
+        if isinstance(self._scheduler, AdaptiveAsha) and (forecast := self._prospects.forecast()):
+            return [*self.rungs.epochs, self.rungs.length][
+                int((forecast.trust >= TRUSTED).argmax())
+            ]
+        return None
 
     @property
     def ending(self) -> str | None:
         """Why no more trials are proposed, if that is short of the number asked for."""
         spec = self._spec
-        if not self._closing:
+        if self._left:
             return None
         configs = len(self.trials) // spec.repeats
         if configs < min(spec.budget, self._proposer.size):
@@ -99,11 +135,8 @@ class Planner:
         return "space exhausted" if configs < (spec.trials or 0) else None
 
     @property
-    def _closing(self) -> bool:
-        return not self._unproposed
-
-    @property
-    def _unproposed(self) -> int:
+    def _left(self) -> int:
+        """How many trials are yet to be started."""
         repeats = self._spec.repeats
         if self._has_plateaued:
             return -len(self.trials) % repeats
@@ -119,61 +152,73 @@ class Planner:
         undecided = {n // repeats for n in self._running if n // repeats > leader}
         return len(self.trials) // repeats - 1 - leader - len(undecided) >= self._spec.plateau
 
-    @property
-    def _metric_may_lag(self) -> bool:
-        """False once the search's first epoch has shown that the metric comes from the start."""
-        return not any(self.trials[0].curve[:1])
-
-    def _verdict(self, trial: Trial, can_pause: bool) -> State:
-        epoch, patience = len(trial.curve), self._spec.patience
-        if epoch >= self._length(trial):
-            return State.COMPLETED
-        if patience and trial.curve[-1] and (best := trial.best()) and epoch - best[1] >= patience:
-            return State.COMPLETED
-        arrivals = self._ladder.arrivals(trial)
-        if epoch not in arrivals or epoch not in self.decision_epochs(trial):
-            return State.RUNNING
-        level = len(arrivals) - 1
-        if self._is_known(trial):
-            return State.RUNNING
-        if not can_pause:
-            return State.RUNNING if self._ladder.survives(trial.number, level) else State.STOPPED
-        promoted = self._ladder.deserves_promotion(trial.number, level, self._closing)
-        return State.RUNNING if promoted else State.PAUSED
+    def _promotions(self) -> list[Trial]:
+        return [self.trials[number] for number in self._scheduler.promotions(self._left)]
 
     def _new_trial(self) -> Trial:
         spec, number = self._spec, len(self.trials)
         if repeat := number % spec.repeats:
             params, variant = self.trials[-1].params, self.trials[-1].variant
         else:
-            params, variant = self._proposer.propose()
+            params, variant = self._proposer.propose(self._prospects)
         if spec.repeats > 1:
             params = {**params, "seed": spec.seed + repeat}
-        trial = Trial(number, params, variant)
-        self._add(trial)
+        self._add(trial := Trial(number, params, variant))
         return trial
 
     def _add(self, trial: Trial) -> None:
         self.trials.append(trial)
-        if trial.number % self._spec.repeats == 0:
-            self._proposer.add(self._config(trial))
+        self._proposer.add(trial, self._config(trial))
+        self._note_length(trial, trial.curve)
         self._set(trial, trial.state)
 
     def _set(self, trial: Trial, state: State) -> None:
         trial.state = state
         (self._running.add if state is State.RUNNING else self._running.discard)(trial.number)
-        self._ladder.update(trial, self._length(trial))
+        if state is State.COMPLETED and not self._spec.patience:
+            self._longest_completed = max(self._longest_completed, trial.epochs)
+            self._note_length(trial, [])
+        self._prospects.curves.update(trial)
+        self._scheduler.update(trial)
         self._proposer.update(trial)
         if self._spec.plateau:
-            best = trial.best() if state.can_win else None
-            self._overall.enter(trial.number, best and best[0])
+            self._overall.enter(trial.number, trial.score if state.can_win else None)
+
+    def _note_length(self, trial: Trial, reports: Iterable[Report]) -> None:
+        """Moves the rungs if code turns out to report later, or to end sooner or later."""
+        self._first = min([self._first, *((r.time, r.epoch) for r in reports if r.score)])
+        self._furthest = max(self._furthest, trial.epochs)
+        length: float = max(lengths(self._spec))
+        if self._longest_completed >= self._furthest > 0 and not self._spec.varies_epochs:
+            length = self._longest_completed
+        while length <= self._furthest != self._longest_completed and self._spec.is_open_ended:
+            length *= 2
+        if (rungs := Rungs.of(self._spec, self._first[1], length)) != self.rungs:
+            self._lay_out(rungs)
+
+    def _lay_out(self, rungs: Rungs) -> None:
+        spec, stopping = self._spec, self._spec.early_stopping
+        self.rungs = rungs
+        self._prospects = Prospects(Curves(spec, self._cube, rungs, self._priors), spec.seed)
+        self._scheduler: Scheduler
+        if stopping is None:
+            self._scheduler = NoScheduler()
+        elif stopping.reduction or len(spec.metric) > 1 or not self._cube.names:
+            reduction = stopping.reduction or PARETO_REDUCTION
+            self._scheduler = FixedAsha(rungs, reduction, len(spec.metric))
+        else:
+            is_guided = spec.method == "bayes" and spec.sampler is None
+            self._scheduler = AdaptiveAsha(self._prospects, is_guided)
+        for trial in self.trials:
+            self._prospects.curves.update(trial)
+            self._scheduler.update(trial)
 
     def _config(self, trial: Trial) -> Params:
         repeated = self._spec.repeats > 1
         return {k: v for k, v in trial.params.items() if not (repeated and k == "seed")}
 
-    def _length(self, trial: Trial) -> int:
-        return int(self._spec.config(trial.params)["epochs"])
+    def _length(self, trial: Trial) -> float:
+        return self._spec.last_epoch(trial.params) or math.inf
 
     def _is_known(self, trial: Trial) -> bool:
         return trial.number // self._spec.repeats < len(self._proposer.known)

@@ -55,7 +55,7 @@ class Reading:
         # Read second, so that a running search has a result for every candidate's trial.
         results = {trial.number: trial for trial in search.trials()}
         self.configs = [
-            Config(place, [results[e.number] for e in c.entries], search.estimate(c), c.can_win)
+            Config(place, [results[e.number] for e in c.trials], search.estimate(c), c.can_win)
             for place, c in enumerate(self._candidates)
         ]
         self.trials = [trial for config in self.configs for trial in config.trials]
@@ -139,7 +139,7 @@ class Reading:
             curve: Curve = {}
             for epoch in self.search.record.curve(number):
                 for name, value in epoch.metrics.items():
-                    curve.setdefault(name, []).append((epoch.number, value))
+                    curve.setdefault(name, []).append((epoch.epoch, value))
             self._curves[number] = curve
         return self._curves[number]
 

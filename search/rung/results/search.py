@@ -13,8 +13,8 @@ from rung.results.types import Outcome, Status, TrialResult
 from rung.spec.model import BASELINE, Spec
 from rung.store.folder import SearchFolder
 from rung.store.mirror_state import PARENT, MirrorState
-from rung.store.record import Entry, Record, SearchState
-from rung.trial import State
+from rung.store.record import Record, SearchState
+from rung.trial import State, Trial
 
 
 class Search:
@@ -31,7 +31,7 @@ class Search:
         self.mirror_state = MirrorState(folder.mirror_state)
         header = self.record.header()
         self.id, self.kind = header.id, header.kind
-        self._entries: dict[int, Entry] = {}
+        self._trials: dict[int, Trial] = {}
 
     def __repr__(self) -> str:
         status = self.status()
@@ -45,11 +45,11 @@ class Search:
     def name(self) -> str:
         return self.spec.name
 
-    def entries(self) -> list[Entry]:
+    def recorded(self) -> list[Trial]:
         """The record's own rows, by trial number."""
-        revision = max((entry.revision for entry in self._entries.values()), default=0)
-        self._entries |= {entry.number: entry for entry in self.record.entries(revision)}
-        return list(self._entries.values())
+        revision = max((trial.revision for trial in self._trials.values()), default=0)
+        self._trials |= {trial.number: trial for trial in self.record.trials(revision)}
+        return list(self._trials.values())
 
     def state(self) -> SearchState:
         state = self._heard or SearchState(self.record.header().state)
@@ -60,11 +60,11 @@ class Search:
 
     def candidates(self) -> list[Candidate]:
         """The configs, the best first."""
-        entries = self.entries()
+        trials = self.recorded()
         if self.state() != SearchState.RUNNING:
-            entries = [entry.interrupted() for entry in entries]
+            trials = [trial.interrupted() for trial in trials]
         over_seeds = self.spec.repeats > 1 or self.kind == "retrain"
-        return rank(entries, over_seeds=over_seeds)
+        return rank(trials, over_seeds=over_seeds)
 
     def trials(self, top: int | None = None) -> list[TrialResult]:
         """The leaderboard, the best first; with `top`, only that many configs."""
@@ -72,9 +72,9 @@ class Search:
         changes = self._changes_from_baseline(candidates)
         results = []
         for candidate in candidates[:top]:
-            over_seeds = self.estimate(candidate) if len(candidate.entries) > 1 else None
+            over_seeds = self.estimate(candidate) if len(candidate.trials) > 1 else None
             change = changes.get(candidate.leader.number)
-            results += [self._result(entry, over_seeds, change) for entry in candidate.entries]
+            results += [self._result(trial, over_seeds, change) for trial in candidate.trials]
         return results
 
     def winners(self, top: int = 1) -> list[Candidate]:
@@ -91,16 +91,16 @@ class Search:
 
     def front(self) -> list[TrialResult]:
         """The winners that no other beats on every objective."""
-        winners = self.winners(top=len(self.entries()))
+        winners = self.winners(top=len(self.recorded()))
         points = [candidate.score.losses for candidate in winners if candidate.score]
         numbers = {winners[index].leader.number for index in pareto_front(points)}
         return [trial for trial in self.trials() if trial.number in numbers]
 
-    def entry(self, number: int) -> Entry:
-        entries = self.entries()
-        if not 0 <= number < len(entries):
-            raise InputError(f"{self.id} has no trial {number}; it has {len(entries)}, from 0")
-        return entries[number]
+    def trial(self, number: int) -> Trial:
+        trials = self.recorded()
+        if not 0 <= number < len(trials):
+            raise InputError(f"{self.id} has no trial {number}; it has {len(trials)}, from 0")
+        return trials[number]
 
     def curve(self, number: int) -> list[dict[str, float]]:
         """A trial's metrics, one mapping for each epoch."""
@@ -115,15 +115,16 @@ class Search:
 
     def status(self) -> Status:
         state, header, candidates = self.state(), self.record.header(), self.candidates()
-        entries = [entry for candidate in candidates for entry in candidate.entries]
+        trials = [trial for candidate in candidates for trial in candidate.trials]
         sent = self.mirror_state.all()
-        behind = sum(e.number not in sent or sent[e.number].revision < e.revision for e in entries)
+        behind = sum(e.number not in sent or sent[e.number].revision < e.revision for e in trials)
         is_open = PARENT not in sent or sent[PARENT].status == "RUNNING"
         leader = self.estimate(candidates[0]) if candidates and candidates[0].can_win else None
         message = header.message
         if state == SearchState.DIED:
             message = f"its process died; `rung resume {self.id}` carries on"
-        stopped = [entry for entry in entries if entry.state == State.STOPPED]
+        stopped = [trial for trial in trials if trial.state == State.STOPPED]
+        longest = max((trial.epochs for trial in trials), default=0)
         return Status(
             id=self.id,
             name=self.name,
@@ -133,14 +134,17 @@ class Search:
             created=header.created,
             metric=self.spec.metric[0].name,
             score=leader.mean if leader else None,
-            trials=dict(Counter(entry.state.value for entry in entries)),
-            planned=max(len(entries), self.spec.budget * self.spec.repeats),
-            epochs=sum(entry.epochs for entry in entries),
-            epochs_saved=sum(self.spec.config(e.params)["epochs"] - e.epochs for e in stopped),
+            trials=dict(Counter(trial.state.value for trial in trials)),
+            planned=max(len(trials), self.spec.budget * self.spec.repeats),
+            epochs=round(sum(trial.epochs for trial in trials)),
+            epochs_saved=round(
+                sum((self.spec.last_epoch(t.params) or longest) - t.epochs for t in stopped)
+            ),
             run_id=sent[PARENT].run_id if PARENT in sent else None,
             mirror_behind=behind + (is_open and state != SearchState.RUNNING),
             mirror_trouble=self.mirror_state.trouble(),
             as_of=self.as_of,
+            trusted_from=header.trusted_from,
         )
 
     def estimate(self, candidate: Candidate) -> Estimate | None:
@@ -152,23 +156,23 @@ class Search:
             return {}
         scored = [(c.leader, self.spec.goal.value(c.score)) for c in candidates if c.score]
 
-        def cell(entry: Entry, changes: dict[str, object]) -> str:
-            flat = flatten(merged(entry.params, changes))
+        def cell(trial: Trial, changes: dict[str, object]) -> str:
+            flat = flatten(merged(trial.params, changes))
             return identity(flat | {"seed": None} if self.spec.repeats > 1 else flat)
 
         baselines = {
-            (name, cell(entry, changes)): score
-            for entry, score in reversed(scored)
-            if entry.variant == BASELINE
+            (name, cell(trial, changes)): score
+            for trial, score in reversed(scored)
+            if trial.variant == BASELINE
             for name, changes in self.spec.variants.items()
         }
         return {
-            entry.number: score - baselines[key]
-            for entry, score in scored
-            if entry.variant != BASELINE and (key := (entry.variant, cell(entry, {}))) in baselines
+            trial.number: score - baselines[key]
+            for trial, score in scored
+            if trial.variant != BASELINE and (key := (trial.variant, cell(trial, {}))) in baselines
         }
 
-    def _result(self, e: Entry, over_seeds: Estimate | None, change: float | None) -> TrialResult:
+    def _result(self, e: Trial, over_seeds: Estimate | None, change: float | None) -> TrialResult:
         sent = self.mirror_state.get(e.number)
         is_here = self.as_of is None
         checkpoint = e.kept_epoch and is_here and self.folder.checkpoint(e.number, e.kept_epoch)

@@ -16,8 +16,9 @@ class TrialResult:
     params: Params
     score: float | None
     """The first objective at the best epoch."""
-    best_epoch: int | None
-    epochs: int
+    best_epoch: float | None
+    epochs: float
+    """Whole numbers, unless the trial's code reports fractions of an epoch."""
     run_id: str | None
     error: str | None
     metrics: dict[str, float]
@@ -25,7 +26,7 @@ class TrialResult:
     seconds: float
     checkpoint: str | None
     """The folder of its checkpoint, if that is on this machine."""
-    checkpoint_epoch: int | None
+    checkpoint_epoch: float | None
     """The best epoch, unless the trainable gave no checkpoint for that one."""
     feasible: bool
     """Whether it has a score that meets the constraints."""
@@ -59,6 +60,8 @@ class Status:
     mirror_trouble: str | None
     as_of: float | None = None
     """When this was written, if it was read from MLflow."""
+    trusted_from: float | None = None
+    """The first epoch whose scores were found to say much about the final ones."""
 
 
 @dataclass(frozen=True)
@@ -117,8 +120,10 @@ class Plan:
     """Each parameter, described."""
     variants: list[str]
     trials: int
-    rungs: list[int]
+    rungs: list[float]
     """The epochs at which ASHA compares trials."""
     expected_epochs: int
+    epoch_range: tuple[int, int]
+    """About the least and the most: less if early epochs turn out to say much about the last."""
     full_epochs: int
     """What the search would cost without early stopping."""

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rung.trial import Score
+from rung.trial import Report, Score
 
 
 class Section(BaseModel):
@@ -90,12 +90,12 @@ class Goal:
         violation = sum(c.violation(latest.get(c.name)) for c in self.constraints)
         return Score(violation, tuple(m.loss(latest[m.name]) for m in self.objectives))
 
-    def scores(self, curve: Iterable[Mapping[str, float]]) -> Iterator[Score | None]:
-        """The score of each epoch of a trial that was trained for some other goal."""
+    def rescored(self, curve: Iterable[Report]) -> Iterator[Report]:
+        """The curve of a trial that was trained for some other goal, scored by this one."""
         latest: dict[str, float] = {}
-        for metrics in curve:
-            latest |= metrics
-            yield self.score(metrics, latest)
+        for report in curve:
+            latest |= report.metrics
+            yield report._replace(score=self.score(report.metrics, latest))
 
     def value(self, score: Score) -> float:
         """The first objective, as the trainable reported it."""

@@ -15,6 +15,8 @@ from rung.spec.grammar import MAX_CELLS, FieldError, parse_space
 from rung.spec.space import Choice, Space
 
 BASELINE = "baseline"
+DEFAULT_EPOCHS = 27
+SAMPLERS = ("tpe", "gp", "cmaes")
 BUILT_IN = {
     "image": "rung_trainables.image:ImageTrainable",
     "text": "rung_trainables.text:TextTrainable",
@@ -63,10 +65,10 @@ Duration = Annotated[
 
 
 class Asha(Section):
-    grace: Count = 1
-    """Epochs before the first rung."""
-    reduction: Annotated[int, Field(ge=2)] = 3
-    """One trial in this many passes a rung."""
+    grace: Count | None = None
+    """Epochs before the first rung. Default: up to the first score."""
+    reduction: Annotated[int, Field(ge=2)] | None = None
+    """One trial in this many passes a rung. Default: learnt for each rung during the search."""
     spacing: Annotated[int, Field(ge=2)] = 2
     """Each rung has this many times the epochs of the last. Default: `reduction` if given, or 2."""
     mode: Literal["promote", "stop"] = "promote"
@@ -77,7 +79,7 @@ class Asha(Section):
     def _space_by_reduction(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
         """A given `reduction` means what it does in other tools, where it is the spacing too."""
         asha = validate(data)
-        if asha.model_fields_set & {"reduction", "spacing"} == {"reduction"}:
+        if asha.reduction and "spacing" not in asha.model_fields_set:
             return asha.model_copy(update={"spacing": asha.reduction})
         return asha
 
@@ -115,6 +117,8 @@ class Spec(Section):
     """How `command` takes parameters and prints metrics."""
     method: Literal["grid", "random", "bayes"] = "bayes"
     """Default: bayes, or grid if there are variants or nothing to search."""
+    sampler: str | None = None
+    """For bayes, in place of Rung's own: Optuna's `tpe`, `gp` or `cmaes`, or `file.py:Name`."""
     metric: Annotated[
         list[Metric],
         Field(min_length=1),
@@ -127,8 +131,8 @@ class Spec(Section):
     """Bounds on reported metrics, such as `latency_ms <= 5`."""
     trials: Count | None = None
     """How many configs to try. Default: every cell of a grid, otherwise 32."""
-    epochs: Count = 27
-    """The most that one trial trains."""
+    epochs: Count | None = None
+    """The most that one trial trains. Default: 27 for a class; other code runs to its own end."""
     early_stopping: Annotated[
         Asha | None,
         BeforeValidator(_early_stopping, json_schema_input_type=Literal["asha", "none"] | Asha),
@@ -197,7 +201,20 @@ class Spec(Section):
 
     def config(self, params: Params) -> Params:
         """What the trainable gets for these parameters."""
-        return {"epochs": self.epochs, "seed": self.seed, **params}
+        return {"epochs": self.epochs or DEFAULT_EPOCHS, "seed": self.seed, **params}
+
+    def last_epoch(self, params: Params) -> int | None:
+        """Where a trial with these parameters must end, if the spec says."""
+        return params.get("epochs", self.epochs)
+
+    @cached_property
+    def varies_epochs(self) -> bool:
+        return bool(self._extremes("epochs"))
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether only the code knows how long a trial is."""
+        return self.epochs is None and not self.varies_epochs
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -242,6 +259,19 @@ class Spec(Section):
         if self.learn_from and self.method != "bayes":
             message = f"a {self.method} search learns from nothing; write `method: bayes`"
             raise FieldError(("learn_from",), message)
+        if self.sampler and self.method != "bayes":
+            raise FieldError(
+                ("sampler",), f"a {self.method} search has none; write `method: bayes`"
+            )
+        if (
+            self.sampler
+            and self.sampler not in SAMPLERS
+            and not re.fullmatch(r".+:\w+", self.sampler)
+        ):
+            remedy = f"{did_you_mean(self.sampler, SAMPLERS)}, or name your own as file.py:Name"
+            raise FieldError(
+                ("sampler",), f"{self.sampler!r} is unknown; {remedy}".replace("?,", "?")
+            )
         if self.repeats > 1 and self.early_stopping:
             message = "repeats are averaged in full, so write `early_stopping: none`"
             raise FieldError(("early_stopping",), message)

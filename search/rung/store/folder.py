@@ -61,7 +61,7 @@ class SearchFolder:
     def checkpoints(self, trial: int) -> Path:
         return self.path / "checkpoints" / str(trial)
 
-    def checkpoint(self, trial: int, epoch: int) -> Path:
+    def checkpoint(self, trial: int, epoch: float) -> Path:
         """Epoch 0 holds the checkpoint that a continued trial starts from."""
         return self.checkpoints(trial) / str(epoch)
 

@@ -4,14 +4,13 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from rung.errors import InputError
-from rung.params import Params
-from rung.trial import Score, State, Trial
+from rung.trial import Report, Score, State, Trial
 
 FORMAT = 1
 
@@ -65,52 +64,8 @@ class Header:
     abilities: list[str] | None = None
     """What the trainable can do; see `rung.worker.forms.abilities`."""
     outcome: dict[str, Any] | None = None
-
-
-@dataclass
-class Entry:
-    """What is known of one trial, apart from its curve."""
-
-    number: int
-    params: Params
-    variant: str | None = None
-    state: State = State.RUNNING
-    error: str | None = None
-    epochs: int = 0
-    best_epoch: int | None = None
-    score: Score | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    """The most recent value of each metric as of the best epoch."""
-    kept_epoch: int | None = None
-    """The epoch of the trial's checkpoint: the best of those that gave one."""
-    resume_epoch: int | None = None
-    """The epoch of the checkpoint to resume from."""
-    seconds: float = 0.0
-    started: float | None = None
-    ended: float | None = None
-    on_worker: bool = False
-    program: int = 0
-    source: dict[str, Any] | None = None
-    """The `search`, `trial` and `run_id` that this trial repeats or continues."""
-    until: int | None = None
-    """Set when training on all the data: end at this epoch, as nothing can be scored."""
-    attempt: int = 0
-    """How often it was started afresh after failing."""
-    revision: int = 0
-
-    def interrupted(self) -> Self:
-        """The trial as it stands once its search is no longer running."""
-        if self.state is State.RUNNING:
-            return replace(self, state=State.CANCELLED, on_worker=False)
-        return replace(self, on_worker=False) if self.on_worker else self
-
-
-@dataclass(frozen=True)
-class Epoch:
-    number: int
-    time: float
-    metrics: dict[str, float]
-    score: Score | None
+    trusted_from: float | None = None
+    """The first epoch whose scores the planner found to say much about the final ones."""
 
 
 class Record:
@@ -151,39 +106,40 @@ class Record:
             rows = [(key, json.dumps(value)) for key, value in fields.items()]
             self._db.executemany("REPLACE INTO header VALUES (?, ?)", rows)
 
-    def entries(self, since: int = 0) -> list[Entry]:
-        """The trials that changed after the revision `since`, in order."""
+    def trials(self, since: int = 0) -> list[Trial]:
+        """Those that changed after the revision `since`, in order and without their curves."""
         rows = self._db.execute("SELECT revision, entry FROM trials WHERE revision > ?", (since,))
-        return sorted((_entry(*row) for row in rows), key=lambda entry: entry.number)
+        return sorted((_trial(*row) for row in rows), key=lambda trial: trial.number)
 
-    def save(self, entries: Iterable[Entry], epochs: Iterable[tuple[int, Epoch]] = ()) -> None:
-        """Writes trials together with their new epochs, each given with its trial's number."""
+    def save(self, trials: Iterable[Trial], reports: Iterable[tuple[int, Report]] = ()) -> None:
+        """Writes trials together with their new reports, each given with its trial's number."""
         with self._db:
             self._db.executemany(
                 "REPLACE INTO trials SELECT ?, 1 + ifnull(max(revision), 0), ? FROM trials",
-                [(entry.number, json.dumps(vars(entry))) for entry in entries],
+                [(trial.number, json.dumps(_fields(trial))) for trial in trials],
             )
             self._db.executemany(
-                "INSERT INTO epochs VALUES (?, ?, ?, ?, ?)",
+                "REPLACE INTO epochs VALUES (?, ?, ?, ?, ?)",
                 [
-                    (n, e.number, e.time, json.dumps(e.metrics), json.dumps(e.score))
-                    for n, e in epochs
+                    (number, r.epoch, r.time, json.dumps(r.metrics), json.dumps(r.score))
+                    for number, r in reports
                 ],
             )
 
-    def start_afresh(self, old: Entry) -> None:
+    def start_afresh(self, old: Trial) -> None:
         """Forgets a trial's progress, so that it is trained again from its first epoch."""
-        fresh = Entry(old.number, old.params, old.variant, State.CANCELLED, attempt=old.attempt + 1)
+        fresh = Trial(old.number, old.params, old.variant, State.CANCELLED, attempt=old.attempt + 1)
         fresh.program, fresh.source, fresh.until = old.program, old.source, old.until
         self._db.execute("DELETE FROM epochs WHERE trial = ?", (old.number,))
         self.save([fresh])
 
-    def curve(self, number: int, after: int = 0) -> list[Epoch]:
-        query = "SELECT epoch, time, metrics, score FROM epochs WHERE trial = ? AND epoch > ?"
+    def curve(self, number: int, start: float = 0) -> list[Report]:
+        """The trial's reports, from the epoch `start` on."""
+        query = "SELECT epoch, time, metrics, score FROM epochs WHERE trial = ? AND epoch >= ?"
         return [
-            Epoch(epoch, time, json.loads(metrics), _score(json.loads(score)))
+            Report(epoch, time, json.loads(metrics), _score(json.loads(score)))
             for epoch, time, metrics, score in self._db.execute(
-                f"{query} ORDER BY epoch", (number, after)
+                f"{query} ORDER BY epoch", (number, start)
             )
         ]
 
@@ -191,20 +147,24 @@ class Record:
         return self._db.execute("SELECT max(time) FROM epochs").fetchone()[0]
 
     def history(self) -> Iterator[Trial]:
-        """The trials as the planner knows them."""
-        for e in self.entries():
-            scores = [epoch.score for epoch in self.curve(e.number)]
-            yield Trial(e.number, e.params, e.variant, e.state, scores)
+        """The trials with the scores of their curves, which is what the planner needs."""
+        for trial in self.trials():
+            trial.curve = [report._replace(metrics={}) for report in self.curve(trial.number)]
+            yield trial
 
     def priors(self) -> Iterator[Trial]:
+        """The trials of the search that this one learns from, with a score for each epoch."""
         rows = self._db.execute("SELECT params, state, curve FROM priors ORDER BY rowid")
         for number, (params, state, curve) in enumerate(rows):
-            scores = [_score(score) for score in json.loads(curve)]
-            yield Trial(number, json.loads(params), None, State(state), scores)
+            trial = Trial(number, json.loads(params), None, State(state))
+            for epoch, score in enumerate(json.loads(curve), 1):
+                trial.add(Report(epoch, 0, {}, _score(score)))
+            yield trial
 
     def add_priors(self, trials: Iterable[Trial]) -> None:
         with self._db:
-            rows = [(json.dumps(t.params), t.state, json.dumps(t.curve)) for t in trials]
+            scores = ((t, [report.score for report in t.curve]) for t in trials)
+            rows = [(json.dumps(t.params), t.state, json.dumps(curve)) for t, curve in scores]
             self._db.executemany("INSERT INTO priors VALUES (?, ?, ?)", rows)
 
 
@@ -212,8 +172,11 @@ def _score(stored: Sequence[Any] | None) -> Score | None:
     return None if stored is None else Score(stored[0], tuple(stored[1]))
 
 
-def _entry(revision: int, text: str) -> Entry:
-    entry = Entry(**json.loads(text))
-    entry.state, entry.revision = State(entry.state), revision
-    entry.score = _score(entry.score)
-    return entry
+def _fields(trial: Trial) -> dict[str, Any]:
+    return {name: value for name, value in vars(trial).items() if name != "curve"}
+
+
+def _trial(revision: int, text: str) -> Trial:
+    trial = Trial(**json.loads(text))
+    trial.state, trial.revision, trial.score = State(trial.state), revision, _score(trial.score)
+    return trial

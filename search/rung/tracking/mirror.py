@@ -8,11 +8,11 @@ from dataclasses import asdict, replace
 from rung.results.search import Search
 from rung.store.home import Home
 from rung.store.mirror_state import PARENT, Sent
-from rung.store.record import Entry, Header, SearchState
+from rung.store.record import Header, SearchState
 from rung.tracking import models, names, snapshots
 from rung.tracking.runs import TRIAL_TAG, Runs, is_refusal, point
 from rung.tracking.store import is_shared
-from rung.trial import State
+from rung.trial import State, Trial
 
 SNAPSHOT_SECONDS = 5
 _STATUS = {
@@ -49,81 +49,81 @@ class Mirror:
         """Sends what is new, taking the search to be in `state`."""
         header, is_live = self._search.record.header(), state is SearchState.RUNNING
         self._open_parent(header, is_live)
-        entries = [e if is_live else e.interrupted() for e in self._search.entries()]
-        for entry in [e for e in entries if self._is_due(e, is_live)]:
+        trials = [e if is_live else e.interrupted() for e in self._search.recorded()]
+        for trial in [e for e in trials if self._is_due(e, is_live)]:
             try:
-                self._sync_trial(entry, is_live)
+                self._sync_trial(trial, is_live)
             except Exception as error:
-                if not is_refusal(error) or entry.number not in self._sent:
+                if not is_refusal(error) or trial.number not in self._sent:
                     raise
-                logger.warning("MLflow refused trial %s: %s", entry.number, error)
-            sent = self._sent[entry.number]
-            sent.revision, sent.status = entry.revision, _status(entry, is_live)
-            self._state.put(entry.number, sent)
+                logger.warning("MLflow refused trial %s: %s", trial.number, error)
+            sent = self._sent[trial.number]
+            sent.revision, sent.status = trial.revision, _status(trial, is_live)
+            self._state.put(trial.number, sent)
             self._publish_if_due()
         if is_live:
             self._publish_if_due()
         else:
             self._close_parent(header, state)
 
-    def _is_due(self, entry: Entry, is_live: bool) -> bool:
-        sent = self._sent.get(entry.number)
-        if sent is None or sent.revision < entry.revision or sent.status != _status(entry, is_live):
+    def _is_due(self, trial: Trial, is_live: bool) -> bool:
+        sent = self._sent.get(trial.number)
+        if sent is None or sent.revision < trial.revision or sent.status != _status(trial, is_live):
             return True
-        return not is_live and sent.checkpoint != entry.kept_epoch
+        return not is_live and sent.checkpoint != trial.kept_epoch
 
-    def _sync_trial(self, entry: Entry, is_live: bool) -> None:
-        status, config = _status(entry, is_live), self._spec.config(entry.params)
-        has_ended, sent = status != "RUNNING", self._sent.get(entry.number)
-        tags = {"rung.state": entry.state.value}
+    def _sync_trial(self, trial: Trial, is_live: bool) -> None:
+        status, config = _status(trial, is_live), self._spec.config(trial.params)
+        has_ended, sent = status != "RUNNING", self._sent.get(trial.number)
+        tags = {"rung.state": trial.state.value}
         if has_ended:
-            tags |= {"rung.error": entry.error[-names.MAX_VALUE :]} if entry.error else {}
-            tags |= {"rung.best_epoch": str(entry.best_epoch)} if entry.best_epoch else {}
-        if sent is None or sent.attempt != entry.attempt:
-            sent, tags = self._create_run(entry, tags), {}
-        curve = self._search.record.curve(entry.number, after=sent.epochs)
-        metrics = [point(k, v, e.time, e.number) for e in curve for k, v in e.metrics.items()]
-        if has_ended and entry.state.can_win and entry.score and not entry.score.violation:
-            score = self._spec.goal.value(entry.score)
-            metrics.append(point("rung.score", score, entry.started or 0, entry.best_epoch or 0))
+            tags |= {"rung.error": trial.error[-names.MAX_VALUE :]} if trial.error else {}
+            tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.best_epoch else {}
+        if sent is None or sent.attempt != trial.attempt:
+            sent, tags = self._create_run(trial, tags), {}
+        curve = self._search.record.curve(trial.number, start=sent.epochs + 1)
+        metrics = [point(k, v, e.time, e.epoch) for e in curve for k, v in e.metrics.items()]
+        if has_ended and trial.state.can_win and trial.score and not trial.score.violation:
+            score = self._spec.goal.value(trial.score)
+            metrics.append(point("rung.score", score, trial.started or 0, trial.best_epoch or 0))
         if not sent.has_params:
             self._runs.attach(sent, {"config.json": json.dumps(config, indent=2).encode()})
         self._runs.log(sent, metrics, None if sent.has_params else names.flat_params(config), tags)
-        sent.has_params, sent.epochs = True, curve[-1].number if curve else sent.epochs
+        sent.has_params, sent.epochs = True, curve[-1].epoch if curve else sent.epochs
         if has_ended:
-            self._attach_results(entry, sent, is_live)
+            self._attach_results(trial, sent, is_live)
         if has_ended or status != sent.status:
-            self._runs.set_status(sent, status, entry.ended)
+            self._runs.set_status(sent, status, trial.ended)
 
-    def _create_run(self, entry: Entry, tags: dict[str, str]) -> Sent:
-        if failed_attempt := self._sent.get(entry.number):
+    def _create_run(self, trial: Trial, tags: dict[str, str]) -> Sent:
+        if failed_attempt := self._sent.get(trial.number):
             self._runs.client.delete_run(failed_attempt.run_id)
-        tags |= {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(entry.number)}
-        tags |= {"rung.variant": entry.variant} if entry.variant else {}
+        tags |= {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(trial.number)}
+        tags |= {"rung.variant": trial.variant} if trial.variant else {}
         tags |= {
-            f"rung.source.{k}": str(v) for k, v in (entry.source or {}).items() if v is not None
+            f"rung.source.{k}": str(v) for k, v in (trial.source or {}).items() if v is not None
         }
-        name = f"trial-{entry.number}" + (f" ({entry.variant})" if entry.variant else "")
-        sent = self._runs.create(name, entry.started or time.time(), tags, entry.attempt)
-        self._sent[entry.number] = sent
-        self._state.put(entry.number, sent)
+        name = f"trial-{trial.number}" + (f" ({trial.variant})" if trial.variant else "")
+        sent = self._runs.create(name, trial.started or time.time(), tags, trial.attempt)
+        self._sent[trial.number] = sent
+        self._state.put(trial.number, sent)
         return sent
 
-    def _attach_results(self, entry: Entry, sent: Sent, is_live: bool) -> None:
+    def _attach_results(self, trial: Trial, sent: Sent, is_live: bool) -> None:
         folder = self._search.folder
-        if folder.log(entry.number).exists():
-            self._runs.attach(sent, {"output.log": folder.log(entry.number).read_bytes()})
+        if folder.log(trial.number).exists():
+            self._runs.attach(sent, {"output.log": folder.log(trial.number).read_bytes()})
         may_be_dropped = is_live and self._spec.keep_checkpoints
-        if sent.checkpoint == entry.kept_epoch or may_be_dropped:
+        if sent.checkpoint == trial.kept_epoch or may_be_dropped:
             return
         if sent.checkpoint is not None:
             self._runs.artifacts(sent).delete_artifacts("checkpoint")
-        if entry.kept_epoch:
-            source = folder.checkpoint(entry.number, entry.kept_epoch)
+        if trial.kept_epoch:
+            source = folder.checkpoint(trial.number, trial.kept_epoch)
             self._runs.artifacts(sent).log_artifacts(str(source), "checkpoint")
-            if entry.kept_epoch != entry.best_epoch or sent.checkpoint is not None:
-                self._runs.log(sent, tags={"rung.checkpoint_epoch": str(entry.kept_epoch)})
-        sent.checkpoint = entry.kept_epoch
+            if trial.kept_epoch != trial.best_epoch or sent.checkpoint is not None:
+                self._runs.log(sent, tags={"rung.checkpoint_epoch": str(trial.kept_epoch)})
+        sent.checkpoint = trial.kept_epoch
 
     def _open_parent(self, header: Header, is_live: bool) -> None:
         if PARENT not in self._sent:
@@ -157,7 +157,7 @@ class Mirror:
                 )
         elif (score := search.status().score) is not None:
             best = search.best()
-            metrics = [point("rung.best_score", score, time_, len(search.entries()))]
+            metrics = [point("rung.best_score", score, time_, len(search.recorded()))]
             tags = {"rung.best_trial": str(best.number), "rung.best_run": str(best.run_id)}
             tags["rung.best_params"] = json.dumps(best.params)
         self._runs.log(parent, metrics, tags=tags)
@@ -187,7 +187,7 @@ class Mirror:
         )
 
 
-def _status(entry: Entry, is_live: bool) -> str:
-    if is_live and (entry.state.can_resume or entry.on_worker):
+def _status(trial: Trial, is_live: bool) -> str:
+    if is_live and (trial.state.can_resume or trial.on_worker):
         return "RUNNING"
-    return _STATUS.get(entry.state, "KILLED")
+    return _STATUS.get(trial.state, "KILLED")

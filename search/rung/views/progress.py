@@ -34,7 +34,7 @@ class Progress:
         if search.kind == "search":
             self._expected = expected_epochs(search.spec)
         else:
-            self._expected = sum(e.until or e.params["epochs"] for e in search.entries())
+            self._expected = sum(e.until or e.params["epochs"] for e in search.recorded())
         self._done_before = self._done(search.status())
 
     def __enter__(self) -> Self:

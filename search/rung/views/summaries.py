@@ -17,8 +17,9 @@ def show_plan(plan: Plan) -> None:
         _out.print(f"\nVariants: baseline, {', '.join(plan.variants)}")
     if plan.rungs:
         _out.print(f"\nASHA compares trials at epochs {', '.join(map(str, plan.rungs))}.")
-        cost = f"about {plan.expected_epochs:,} epochs ({plan.full_epochs:,} without ASHA)"
-        _out.print(f"{plan.trials:,} trials will cost {cost}.")
+        cost = "{:,} to {:,} epochs".format(*plan.epoch_range)
+        _out.print(f"{plan.trials:,} trials will cost {cost} ({plan.full_epochs:,} without ASHA).")
+        _out.print("It is less where early epochs turn out to say much about the last.")
     else:
         _out.print(f"\n{plan.trials:,} trials will cost {plan.full_epochs:,} epochs.")
 
@@ -60,6 +61,8 @@ def show_ending(search: Search) -> None:
     if saved := status.epochs_saved:
         in_full = saved + status.epochs
         _out.print(f"ASHA saved {saved} of {in_full} epochs ({saved / in_full:.0%})")
+    if status.trusted_from and status.epochs_saved:
+        _out.print(f"The search came to trust its scores from epoch {status.trusted_from:g}.")
     _out.print("\nNext:")
     _out.print(f"  rung retrain {search.id}   train the winner again, test it and log a model")
     _out.print(f"  rung report {search.id}    write an HTML report")

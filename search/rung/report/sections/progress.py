@@ -10,7 +10,7 @@ MOST_DOTS = 2000
 def progress(reading: Reading) -> Section:
     if not reading.is_search or len(reading.scored) < 2:
         return Section("Progress")
-    starts = [_clock(reading, e.started) for e in reading.search.entries() if e.started]
+    starts = [_clock(reading, e.started) for e in reading.search.recorded() if e.started]
     timed = sorted(((_scored_at(reading, c), c) for c in reading.scored), key=lambda pair: pair[0])
     start = min([timed[0][0], *starts])
     unit, length = wording.time_unit(timed[-1][0] - start)
@@ -51,7 +51,7 @@ def progress(reading: Reading) -> Section:
 
 def _scored_at(reading: Reading, config: Config) -> float:
     record = reading.search.record
-    tails = (record.curve(t.number, after=(t.best_epoch or 1) - 1) for t in config.trials)
+    tails = (record.curve(t.number, start=t.best_epoch or 0) for t in config.trials)
     moments = (tail[0].time for tail in tails if tail)
     return _clock(reading, max(moments, default=reading.status.created))
 

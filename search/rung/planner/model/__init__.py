@@ -1,0 +1,1 @@
+"""What the trials so far say about where each config will end."""

@@ -1,0 +1,1 @@
+"""Rung's own Optuna samplers."""
