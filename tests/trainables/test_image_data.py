@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from rung_trainables.data import decode, images
+from rung_trainables.data import decode, image_file, images
 from rung_trainables.settings import ImageSettings
 
 RED = [200, 0, 0]
@@ -87,6 +87,80 @@ def test_split_folders_without_classes_are_not_taken_for_classes(tmp_path):
         load(tmp_path)
 
 
+def save_all(root, names):
+    for name in names.split():
+        save(root / f"{name}.png")
+
+
+@pytest.mark.parametrize(
+    ("names", "parts"),
+    [
+        ("train/a/images/1 train/b/images/1 val/images/1 test/images/1", [0, 0]),
+        ("train/a/1 train/b/1 test/unknown/1 val/A/1", [0, 0, 1]),
+        ("seg_train/a/1 seg_train/b/1 seg_test/b/1 seg_pred/1", [2, 0, 0]),
+        ("a/train/1 a/test/1 b/train/1", [2, 0, 0]),
+    ],
+)
+def test_splits_are_found_and_unlabelled_ones_left_out(tmp_path, names, parts):
+    save_all(tmp_path, names)
+    dataset = load(tmp_path)
+    assert ([name.lower() for name in dataset.classes], dataset.parts.tolist()) == (
+        ["a", "b"],
+        parts,
+    )
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (
+            "train/a/1 train/b/1 val/a/1 val/c/1",
+            "val has classes that the training data lacks: 'c'",
+        ),
+        ("train/a/1 train/b/1 test/0/1", "test has classes that the training data lacks: '0'"),
+        ("a/1 b/1 unlabelled/1", "unlabelled/1.png has no label"),
+        ("a/1 A/1 b/1", "'A' and 'a', which may be one or two"),
+        ("1/1 01/1 2/1", "'01' and '1', which may be one or two"),
+        ("train/steam/1 train/diesel/1 car/1", "car lies beside train/"),
+        ("train/a/1 train/b/1 test/a/1 eval/a/1", "eval lies beside train/"),
+    ],
+)
+def test_folders_that_would_be_misread_are_refused(tmp_path, names, message):
+    save_all(tmp_path, names)
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path)
+
+
+def test_any_folder_name_may_be_a_class_in_either_unicode_form(tmp_path):
+    save_all(tmp_path, "train/-/1 train/NA/1 train/caf\u00e9/1 test/cafe\u0301/1")
+    assert load(tmp_path).labels.tolist() == [1, 0, 2, 1]
+
+
+def test_colour_modes_animations_and_previews_read_as_they_look(tmp_path):
+    red, blue = Image.new("RGB", (16, 16), tuple(RED)), Image.new("RGB", (16, 16), "blue")
+    save(tmp_path / "a/cmyk.jpg", red.convert("CMYK"), quality=100)
+    save(tmp_path / "a/cmyk.tif", red.convert("CMYK"))
+    save(tmp_path / "a/palette.png", red.quantize())
+    save(tmp_path / "b/moving.gif", red, save_all=True, append_images=[blue])
+    save(tmp_path / "b/preview.tif", red, save_all=True, append_images=[blue.resize((4, 4))])
+    save(tmp_path / "b/large.jpg", red.resize((900, 700)))
+    (tmp_path / "b/large.HEIC").write_text("the original of the JPEG")
+    assert np.abs(load(tmp_path).inputs - np.array(RED)).max() <= 2
+
+    save(tmp_path / "b/stack.tif", red, save_all=True, append_images=[blue])
+    (tmp_path / "b/phone.heic").write_text("no decoder")
+    with pytest.raises(ValueError, match=r"phone.heic is not a .*\n.*stack.tif .* stack of pages"):
+        load(tmp_path)
+
+
+def test_an_image_over_the_limit_is_refused_undecoded(tmp_path, monkeypatch):
+    save_all(tmp_path, "a/1 b/1")
+    save(tmp_path / "b/2.png", Image.new("1", (8000, 7000)))
+    monkeypatch.setattr(image_file, "_on_white", lambda i: i if i.width < 99 else pytest.fail())
+    with pytest.raises(ValueError, match=r"2.png is over the limit of 50,000,000 pixels"):
+        load(tmp_path)
+
+
 @pytest.mark.parametrize("per_process", [1, 500], ids=["forked", "in process"])
 def test_broken_images_are_named_and_can_be_removed(tmp_path, monkeypatch, pixels, per_process):
     monkeypatch.setattr(decode, "_IMAGES_PER_PROCESS", per_process)
@@ -118,8 +192,25 @@ def test_an_unlabelled_parquet_test_split_is_left_out(tmp_path, pixels):
     assert load(tmp_path).parts.tolist() == [0, 0]
 
 
+def test_parquet_files_that_number_their_classes_differently_agree(tmp_path, pixels):
+    write_parquet(tmp_path / "train.parquet", pixels[:2], [0, 1], ["zebra", "ant"])
+    write_parquet(tmp_path / "test.parquet", pixels[:2], [0, 1], ["ant", "zebra"])
+    write_parquet(tmp_path / "val.parquet", pixels[:2], [b"ant", b"ant"])
+    assert load(tmp_path).labels.tolist() == [0, 1, 1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("filler", [-1, float("nan"), None])
+def test_a_parquet_split_of_placeholders_is_left_out(tmp_path, pixels, filler):
+    write_parquet(tmp_path / "train.parquet", pixels[:2], [0, 1])
+    write_parquet(tmp_path / "validation.parquet", pixels[:2], [filler] * 2)
+    assert (load(tmp_path).classes, load(tmp_path).parts.tolist()) == (("0", "1"), [0, 0])
+
+
 def test_parquet_errors(tmp_path, pixels):
     path = tmp_path / "images.parquet"
+    write_parquet(path, pixels[:2], [[0, 1], [1]])
+    with pytest.raises(ValueError, match="holds lists"):
+        load(path)
     write_parquet(path, pixels[:2], ["cat", None])
     with pytest.raises(ValueError, match=r"row 2 of .* has no label"):
         load(path)
@@ -152,9 +243,12 @@ def test_npz_layouts_read_alike(tmp_path, pixels, arrays):
     [
         ({"a": np.ones((2, 5, 5))}, r"arrays \['a'\].* Name them x and y"),
         ({"x": np.ones((2, 5, 5)), "y": [0]}, r"labels of shape \(1,\)"),
-        ({"x": -np.ones((2, 5, 5)), "y": [0, 1]}, "before normalising"),
+        ({"x": np.full((2, 5, 5), "a"), "y": [0, 1]}, "<U1 images"),
+        ({"x": np.ones((2, 5, 5)), "y": [0, 1], "coarse_labels": [0, 0]}, "both 'y' and 'coarse_"),
+        ({"x": np.ones((4, 5, 5)), "y": [0, 1, 2, -1]}, "image 3 .* If '-1' is a class"),
+        ({"x": np.ones((2, 5, 5)), "y": ["a", "A"]}, "'a' and 'A', which may be one or two"),
         ({"x": np.ones((2, 5, 5)), "y": np.ones((2, 3))}, "not one-hot"),
-        ({"x": np.ones((2, 5, 5)), "y": [0, np.nan]}, "without a label"),
+        ({"x": np.ones((2, 5, 5)), "y": [0, np.nan]}, "image 1 .* has no label"),
         ({"x": np.ones((2, 5, 5)), "y": [None, 1]}, "unsafe to load"),
     ],
 )
@@ -162,6 +256,11 @@ def test_npz_errors(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(ValueError, match=message):
         load(tmp_path / "data.npz")
+
+
+def test_many_channels_may_come_first(tmp_path):
+    np.savez(tmp_path / "bands.npz", x=np.zeros((2, 13, 32, 32), np.uint8), y=[0, 1])
+    assert load(tmp_path / "bands.npz").inputs.shape == (2, 32, 32, 13)
 
 
 def test_named_data_sets_come_from_torchvision(monkeypatch, pixels):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rung_trainables.settings import ImageSettings, check
+from rung_trainables.settings import ImageSettings, check, ignored_parameters, reported_metrics
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,31 @@ def test_a_recipe_changes_defaults_only():
     )
     assert (settings.optimizer, settings.peak_lr, settings.batch_size) == ("muon", 0.24, 1000)
     assert (settings.augment.crop, settings.augment.cutout) == (2, 4)
+
+
+@pytest.mark.parametrize("kind", ["image", "text"])
+@pytest.mark.parametrize("parameters", [{}, {"all_data": True}])
+def test_the_metrics_are_known_beforehand(build, kind, parameters):
+    reported = build(kind, **parameters).step()
+    assert reported_metrics(kind, {"data": "any"} | parameters) == set(reported)
+
+
+@pytest.mark.parametrize(
+    ("kind", "read", "unread"),
+    [
+        ("image", {"widths": [4]}, {"momentum": 0.5, "lr_decay": 0.5, "head_lr": 1}),
+        ("image", {"model": "linear", "dropout": 0.1}, {"widths": [4], "batch_norm": True}),
+        ("image", {"optimizer": "sgd", "momentum": 0.5, "dense": []}, {"dense_batch_norm": True}),
+        ("image", {"recipe": "fast", "bias_lr": 1, "widths": [4]}, {"nesterov": True, "depth": 3}),
+        ("text", {"schedule": "step", "lr_decay": 0.5}, {"milestones": [1]}),
+    ],
+)
+def test_ignored_parameters_are_named_and_do_change_nothing(build, kind, read, unread):
+    assert set(ignored_parameters(kind, {"data": "any"} | read | unread)) == set(unread)
+    plain, given = (build(kind, train_size=64, **read | more).step() for more in ({}, unread))
+    assert plain["val_loss"] == given["val_loss"]
+
+
+def test_an_ignored_group_is_named_by_its_members():
+    ignored = ignored_parameters("image", {"data": "any", "model_args": {"a": {"b": 1}}})
+    assert ignored == {"model_args.a.b": "model cnn takes none"}

@@ -27,7 +27,7 @@ def test_splits_cover_all_rows_once_and_are_stratified(sizes, fraction, seed):
     assert sorted([*splits.train, *splits.val, *splits.test]) == list(range(len(labels)))
     pool = np.bincount(labels[[*splits.train, *splits.val]])
     held = np.bincount(labels[splits.val], minlength=len(sizes))
-    assert np.abs(held - pool * len(splits.val) / pool.sum()).max() <= 1
+    assert np.abs(held - pool * fraction).max() < 1.5
 
 
 @quick
@@ -56,11 +56,29 @@ def test_splitting_like_an_earlier_run_repeats_it_and_survives_new_rows(seed, ow
     assert not set(keys[grown.train]) & {*first.keys["val"], *first.keys["test"]}
 
 
-def test_other_data_is_split_afresh_despite_a_few_shared_rows():
-    labels = np.arange(1000) % 2
+def test_data_that_lost_most_held_out_rows_is_refused():
+    labels, keys = np.arange(1000) % 2, np.arange(1000)
     earlier = splits_of(labels).keys
-    keys = np.append(earlier["val"][:3], np.arange(1003, 2000))
-    assert len(splits_of(labels, keys=keys, earlier=earlier).val) == 90
+    assert len(splits_of(labels[:700], earlier=earlier).val) > 50
+    with pytest.raises(ValueError, match=r"only \d+ of the 190 rows .* start a new search"):
+        splits_of(labels, keys=np.where(keys < 300, keys, -keys), earlier=earlier)
+
+
+@quick
+@given(st.lists(st.integers(3, 60), min_size=2, max_size=8), st.floats(0.01, 0.9), st.booleans())
+def test_every_class_is_in_every_split(sizes, fraction, subsets):
+    labels = np.repeat(range(len(sizes)), sizes)
+    parameters = {"train_size": 4, "test_size": 3} if subsets else {}
+    splits = splits_of(labels, val_fraction=fraction, test_fraction=fraction, **parameters)
+    for rows in (splits.train, splits.val, splits.test):
+        assert set(labels[rows]) == set(range(len(sizes)))
+
+
+def test_a_class_too_small_for_three_splits_is_named(build, tmp_path):
+    rows = [f"w{n},{'ab'[n % 2]}" for n in range(40)] + ["x,rare", "y,rare", "Y,rare"]
+    (tmp_path / "t.csv").write_text("\n".join(["text,label", *rows]))
+    with pytest.raises(ValueError, match=r"needs 3 different rows.* 'rare' has 2"):
+        build("text", data=str(tmp_path / "t.csv"))
 
 
 def test_own_splits_are_kept_and_subsets_are_balanced():

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rung_trainables.data import delimited
 from rung_trainables.data.tables import Columns, read_table
 from rung_trainables.data.texts import load_texts
 from rung_trainables.models.words import tokenize
@@ -18,6 +19,11 @@ TEXTS = ["good, really", "NA", "café; bad", "007"]
 CLEAN = 'text,label\n"good, really",1\nNA,0\ncafé; bad,0\n007,1\n'
 SEMICOLONS = 'text;label\ngood, really;1\nNA;0\n"café; bad";0\n007;1\n'
 RECORDS = [{"Text": text, "label": label} for text, label in zip(TEXTS, [1, 0, 0, 1], strict=True)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("tables")
 
 
 def load(path, content=None, **parameters):
@@ -36,6 +42,8 @@ def load(path, content=None, **parameters):
         ("gaps.csv", CLEAN.replace("\n", "\n\n,\n")),
         ("header.csv", CLEAN.replace("text,label", " Text , LABEL")),
         ("floats.csv", CLEAN.replace(",1\n", ", 1.0\n", 1)),
+        ("exponent.csv", CLEAN.replace(",0\n", ",0e+00\n", 1)),
+        ("typed.csv", CLEAN.replace(",0\n", ",\uff10\n", 1).replace(",1\n", ",1.\n", 1)),
         ("joined.csv", CLEAN.replace("NA,", "text,label\nNA,")),
         ("tabs.tsv", "text\tlabel\n" + "".join(f"{r['Text']}\t{r['label']}\n" for r in RECORDS)),
         ("lines.jsonl", "\ufeff" + "\r\n\n".join(map(json.dumps, RECORDS))),
@@ -80,6 +88,13 @@ def test_named_columns_and_labels_as_words(tmp_path):
         ("t.csv", CLEAN * 5 + "Total,10\n", "only the row 'Total' has the label '10'"),
         ("t.jsonl", '{"text": "a", "label": 1}\n[]', "line 2 .* not a JSON object"),
         ("t.jsonl", '{"text": "a", "label": ["x", "y"]}', "line 1 .* single value"),
+        ("t.csv", CLEAN + "a,?\n", r"the row 'a' .* If '\?' is a class"),
+        ("t.csv", CLEAN + "a,2\nb,-1\n", "the row 'b' .* If '-1' is a class"),
+        ("t.csv", CLEAN + '"a,1\nb,0\nc",1\n', "line 6 .* closes only on line 8"),
+        ("t.csv", "label,text\n1,a\nand more\n0,b\n", "line 3 .* 1 fields"),
+        ("t.csv", "text,label,note\na,1,\nb,0,\nc, d,1,\n", "line 4 .* 4 fields"),
+        ("t.csv", "text,label,label\na,1,0\n", "two columns named 'label'"),
+        ("t.jsonl", '{"text": "a", "label": 1}\n{"body": "b"}', "line 2 .* has no 'text'"),
         ("missing.csv", None, "there is nothing at"),
     ],
 )
@@ -103,12 +118,81 @@ def test_repeated_texts_stay_in_one_split(build, tmp_path):
     assert [len(set(rows % 50)) for rows in (splits.train, splits.val, splits.test)] == [41, 4, 5]
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.text("ab ,;|\t\"'\n\u2028é"), min_size=1, max_size=5), st.sampled_from(",;\t"))
-def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, texts, delimiter):
-    path = tmp_path_factory.mktemp("table") / "t.csv"
-    with path.open("w", encoding="utf-8", newline="") as file:
-        rows = [("text", "label"), *((text, "x") for text in texts)]
-        csv.writer(file, delimiter=delimiter).writerows(rows)
-    read = read_table(path, Columns.named(None, None))
-    assert read == [(text.strip(), "x") for text in texts if text.strip()]
+@pytest.mark.parametrize("name", ["t.tsv", "t.csv"])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {3: '"lovely" she said'},
+        {3: '"lovely she said', 20: 'to the end"'},
+        {0: '"first', 29: 'last"'},
+        {3: '"never closed', 9: 'a 5" disk'},
+    ],
+)
+def test_a_bare_quote_is_just_a_character(tmp_path, name, odd):
+    texts = [odd.get(n, f"film {n}") for n in range(30)]
+    rows = [("text", "label"), *((text, "ab"[n % 2]) for n, text in enumerate(texts))]
+    delimiter = "\t" if name == "t.tsv" else ","
+    assert load(tmp_path / name, "\n".join(map(delimiter.join, rows))).texts == texts
+
+
+@pytest.mark.parametrize("filler", ["-1", "-1.0", "?", "unknown", "", "Unlabeled"])
+@pytest.mark.parametrize("split", ["test", "dev"])
+def test_a_split_of_placeholders_is_left_out(tmp_path, split, filler):
+    (tmp_path / "train.csv").write_text(CLEAN)
+    (tmp_path / f"{split}.csv").write_text(f"text,label\na,{filler}\nb,{filler}\n")
+    assert (load(tmp_path).classes, load(tmp_path).texts) == (("0", "1"), TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "message"),
+    [
+        ("0 1", "0 1 2", "classes that the training data lacks: '2'"),
+        ("0 1", "0 1 -1", "classes that the training data lacks: '-1'"),
+        ("0 1", "0", "all 20 rows .* like a placeholder"),
+        ("0 1 -1", "0 1", "If '-1' is a class"),
+    ],
+)
+def test_held_out_labels_must_match_those_trained_on(tmp_path, train, test, message):
+    for name, labels in (("train", train), ("test", test)):
+        rows = "".join(f"\n{name}{n},{label}" for n, label in enumerate(labels.split() * 20))
+        (tmp_path / f"{name}.csv").write_text(f"text,label{rows}")
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("labels", ["-1 1", "-1 0 1", "-2 -1 0 1 2", "+ -", "known none unknown"])
+def test_real_classes_are_not_taken_for_placeholders(tmp_path, labels):
+    rows = "".join(f"\nw{n},{label}" for n, label in enumerate(labels.split() * 3))
+    assert load(tmp_path / "t.csv", f"text,label{rows}").classes == tuple(labels.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", CLEAN + "ab " * 50 + ",1\n"),
+        ("t.csv", CLEAN + '"' + "ab\n" * 50 + '",1\n'),
+        ("t.jsonl", json.dumps({"text": "ab " * 50, "label": 1})),
+    ],
+)
+def test_a_text_over_the_limit_is_refused(tmp_path, monkeypatch, name, content):
+    monkeypatch.setattr(delimited, "MAX_CHARACTERS", 100)
+    with pytest.raises(ValueError, match=r"line \d .* over the limit of 100 characters"):
+        load(tmp_path / name, content)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(st.tuples(*[st.text("ab1 ,;|\t\"'\\\n\u2028é")] * 2), min_size=1, max_size=5),
+    st.sampled_from(["excel", "excel-tab", "unix"]),
+    st.sampled_from([{}, *({"delimiter": d} for d in ",;|\t"), {"quoting": csv.QUOTE_NONNUMERIC}]),
+    st.permutations(["text", "label", "note"]),
+    st.sampled_from(["t.csv", "t.tsv"]),
+)
+def test_whatever_a_csv_writer_writes_is_read_back(folder, cells, dialect, options, header, name):
+    rows = [{"text": t, "note": note, "label": n % 2} for n, (t, note) in enumerate(cells)]
+    with (folder / name).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, header, dialect=dialect, **options)
+        writer.writeheader()
+        writer.writerows(rows)
+    expected = [(row["text"].strip(), str(row["label"])) for row in rows if row["text"].strip()]
+    assert read_table(folder / name, Columns.named(None, None)) == expected

@@ -154,9 +154,36 @@ def test_a_checkpoint_keeps_its_held_out_rows_when_the_data_grows(build, tmp_pat
     assert set(new[later.splits.test]) == set(old[source.splits.test])
     assert len(later.splits.train) == len(source.splits.train) + 100
 
-    other = on_rows(np.arange(200, 300))
-    getattr(other, load)(stored(source.state_dict()))
-    assert len(other.splits.test) == 10
+    with pytest.raises(ValueError, match="only 0 of the 38 rows that were held out"):
+        getattr(on_rows(np.arange(200, 300)), load)(stored(source.state_dict()))
+
+
+def test_a_checkpoint_is_never_scored_on_rows_that_it_trained_on(build, tmp_path):
+    def on(name, **tables):
+        (tmp_path / name).mkdir()
+        for part, words in tables.items():
+            rows = "".join(f"\n{word},{number % 2}" for number, word in enumerate(words))
+            (tmp_path / name / f"{part}.csv").write_text(f"text,label{rows}")
+        return build("text", data=str(tmp_path / name))
+
+    def texts(trainable, *splits):
+        return {trainable.corpus.texts[r] for s in splits for r in vars(trainable.splits)[s]}
+
+    words = [f"w{n}" for n in range(200)]
+    source = on("first", train=words)
+    state, seen = stored(source.state_dict()), texts(source, "train")
+    released = {key: value for key, value in state.items() if key not in ("trained", "data")}
+    moved = on("moved", train=words[:100], test=words[100:])
+    for checkpoint in (state, released):
+        moved.load_state_dict(checkpoint)
+        assert not texts(moved, "val", "test") & seen
+
+    other = on("other", train=[*sorted(seen)[:100], *(f"n{n}" for n in range(60))])
+    other.continue_from(state)
+    assert texts(other, "val", "test") and not texts(other, "val", "test") & seen
+
+    with pytest.raises(ValueError, match="edited or saved anew"):
+        on("converted", train=[f"{word}." for word in words]).continue_from(state)
 
 
 def test_what_was_trained_on_all_the_data_has_nothing_to_validate_on(build):

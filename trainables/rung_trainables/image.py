@@ -15,9 +15,10 @@ from rung_trainables.data.dataset import Indices
 from rung_trainables.data.images import load_images
 from rung_trainables.data.splits import split
 from rung_trainables.models.cnn import build_cnn
+from rung_trainables.models.exported import ReadImages
 from rung_trainables.models.fast import build_fast
 from rung_trainables.models.own import build_own, check_output
-from rung_trainables.models.pixels import AnyImage, ImageNetwork, Normalize
+from rung_trainables.models.pixels import ImageNetwork, Normalize
 from rung_trainables.models.resnet import build_resnet
 from rung_trainables.settings import RESNETS, ImageSettings
 from rung_trainables.training.classifier import Classifier
@@ -32,8 +33,10 @@ class ImageTrainable(Classifier):
 
     def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = ImageSettings.parse(config)
-        dataset = load_images(settings, (settled or {}).get("size", ()))
-        splits = split(dataset.labels, dataset.parts, dataset.keys, settings, settled)
+        dataset = load_images(settings, settled)
+        splits = split(
+            dataset.labels, dataset.parts, dataset.keys, settings, settled, classes=dataset.classes
+        )
         stride = max(1, len(splits.train) * dataset.inputs[0].size // _SAMPLE_VALUES)
         sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
         model = _build_model(settings, sample, len(dataset.classes))
@@ -41,18 +44,24 @@ class ImageTrainable(Classifier):
         vars(self.model)["views"] = settings.test_views  # The network may be an earlier trial's.
 
     def settled(self) -> dict[str, Any] | None:
-        """Adds the default size, which moves with the median."""
+        """Adds the default size and the scale of deep pixels, which move as the data grows."""
         size = {} if self.settings.image_size else {"size": self.feed.dataset.inputs.shape[1:3]}
-        return (splits := super().settled()) and splits | size
+        return (splits := super().settled()) and splits | size | {
+            "levels": self.feed.dataset.levels
+        }
 
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
-        """A CPU module from uint8 [N, H, W, C] to class probabilities, and a made-up input."""
+        """A CPU module from images to class probabilities, and a made-up input.
+
+        It takes a tensor [N, H, W, C], or a list of arrays or of encoded files.
+        """
         height, width, channels = self.feed.dataset.inputs.shape[1:]
-        layers = AnyImage(height, width, channels), self._exported_model(), nn.Softmax(1)
-        module = nn.Sequential(*layers)
+        read = ReadImages((height, width), channels, self.feed.dataset.levels)
+        needs = ["torchvision"] if self.settings.model in RESNETS else []
+        module = self._exported("image", read, ["pillow", *needs])
         vars(module)["input_shape"] = (-1, -1, -1, -1)
         shape = (2, height, width, channels)
-        return module.eval(), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        return module, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
         odd = self.feed.send(torch.from_numpy((rows + len(self.losses)) % 2 == 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -15,6 +15,27 @@ from rung_trainables.errors import InputError, did_you_mean
 RESNETS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 _OWN_MODEL = re.compile(r"[^:]+:[A-Za-z_]\w*")
 _DEFAULT_LR = {"adam": 1e-3, "adamw": 1e-3, "sgd": 0.01, "muon": 0.24}
+_MAX_SIDE = 4096
+_CNN_ONLY = (
+    "depth", "kernel_size", "conv_bias", "batch_norm", "residual", "pools", "global_pool",
+    "block_dropout", "feature_dropout", "dense", "dense_batch_norm",
+)  # fmt: skip
+_READERS = {  # For each choice, the parameters that only some of its values read.
+    "optimizer": {
+        "momentum": ("sgd", "muon"),
+        "nesterov": ("sgd",),
+        "head_lr": ("muon",),
+        "bias_lr": ("muon",),
+    },
+    "schedule": {
+        "lr_decay": ("step", "exponential", "piecewise", "plateau"),
+        "decay_every": ("step", "exponential", "plateau"),
+        "milestones": ("piecewise",),
+    },
+}
+
+SCORES = ("loss", "accuracy")
+"""What is measured on the validation and test splits."""
 
 FAST_RECIPE: dict[str, Any] = {
     "model": "fast",
@@ -140,6 +161,18 @@ class Settings(_Section):
         remedy = remedy or "Paths start at the spec's folder."
         raise InputError(f"data: there is nothing at {path}. {remedy}")
 
+    def unread(self) -> Iterator[tuple[str, str]]:
+        """The parameters that these settings have no use for, each with the reason."""
+        for choice, readers in _READERS.items():
+            for name, values in readers.items():
+                if (value := getattr(self, choice)) not in values:
+                    yield name, f"{choice} is {value}, and it is for {' or '.join(values)}"
+        if self.is_built_in and self.model not in RESNETS:
+            yield "model_args", f"model {self.model} takes none"
+        if self.all_data:
+            for name in ("train_size", "val_fraction", "split_seed", "val_views"):
+                yield name, "all_data trains on every row but the test split's"
+
     @classmethod
     def parse(cls, config: Mapping[str, Any]) -> Self:
         """Raises InputError with one line for each wrong parameter."""
@@ -219,6 +252,18 @@ class ImageSettings(Settings):
         """`widths` times `width_scale`."""
         return [max(1, round(width * self.width_scale)) for width in self.widths]
 
+    def unread(self) -> Iterator[tuple[str, str]]:
+        yield from super().unread()
+        if self.model != "cnn":
+            yield from ((name, f"model is {self.model}, and it is for cnn") for name in _CNN_ONLY)
+        if self.model not in ("cnn", "fast"):
+            for name in ("widths", "width_scale"):
+                yield name, f"model is {self.model}, and it is for cnn or fast"
+        if not self.dense:
+            yield "dense_batch_norm", "dense is empty"
+        if self.data.lower().endswith(".npz"):
+            yield from ((name, "it is for Parquet") for name in ("image_column", "label_column"))
+
     @model_validator(mode="before")
     @classmethod
     def _apply_recipe(cls, config: dict[str, Any]) -> dict[str, Any]:
@@ -235,6 +280,11 @@ class ImageSettings(Settings):
             raise ValueError(
                 f"image_size: {list(self.image_size)} should be one or two numbers. "
                 "Give a side, or [height, width]."
+            )
+        if max(self.image_size or [0]) > _MAX_SIDE:
+            raise ValueError(
+                f"image_size: {list(self.image_size or ())} should be at most {_MAX_SIDE} pixels "
+                "a side. Lower it."
             )
         if not self.widths:
             raise ValueError(
@@ -277,6 +327,12 @@ class TextSettings(Settings):
     embedding_dim: Count = 16
     dense: Counts = (8,)
 
+    def unread(self) -> Iterator[tuple[str, str]]:
+        yield from super().unread()
+        if self.model != "average":
+            for name in ("embedding_dim", "dense"):
+                yield name, f"model is {self.model}, and it is for average"
+
     @model_validator(mode="after")
     def _check_optimizer(self) -> Self:
         if self.optimizer == "muon":
@@ -284,14 +340,39 @@ class TextSettings(Settings):
         return self
 
 
-def check(kind: str, config: Mapping[str, Any], folder: Path | None = None) -> None:
-    """Raises InputError unless `config` suits the "image" or "text" trainable.
-
-    With a `folder` for paths to start at, the data must be there too.
-    """
+def parse(kind: str, config: Mapping[str, Any]) -> Settings:
+    """Raises InputError unless `config` suits the "image" or "text" trainable."""
     kinds: dict[str, type[Settings]] = {"image": ImageSettings, "text": TextSettings}
     if kind not in kinds:
         raise InputError(f"trainable: {kind!r} is not built in. Use image or text.")
-    settings = kinds[kind].parse(config)
+    return kinds[kind].parse(config)
+
+
+def check(kind: str, config: Mapping[str, Any], folder: Path | None = None) -> None:
+    """Like `parse`. With a `folder` for paths to start at, the data must be there too."""
+    settings = parse(kind, config)
     if folder:
         settings.data_path(folder)
+
+
+def reported_metrics(kind: str, config: Mapping[str, Any]) -> set[str]:
+    """The names of the metrics that each epoch reports."""
+    validation = () if parse(kind, config).all_data else SCORES
+    return {"train_loss", "train_accuracy", "lr", "seconds", *(f"val_{s}" for s in validation)}
+
+
+def ignored_parameters(kind: str, config: Mapping[str, Any]) -> dict[str, str]:
+    """The dotted names in `config` that change nothing in it, each with the reason."""
+    reasons = dict(parse(kind, config).unread())
+    return {
+        dotted: reasons[name]
+        for name, value in config.items()
+        if name in reasons
+        for dotted in _dotted(name, value)
+    }
+
+
+def _dotted(name: str, value: object) -> list[str]:
+    if not (isinstance(value, Mapping) and value):
+        return [name]
+    return [leaf for key, inner in value.items() for leaf in _dotted(f"{name}.{key}", inner)]

@@ -31,7 +31,9 @@ class TextTrainable(Classifier):
     def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = TextSettings.parse(config)
         self.corpus = corpus = load_texts(settings)
-        splits = split(corpus.labels, corpus.parts, _keys(corpus), settings, settled)
+        splits = split(
+            corpus.labels, corpus.parts, _keys(corpus), settings, settled, classes=corpus.classes
+        )
         ranked, longest = _survey(corpus, splits.train.tobytes())
         self.words, self.length = ranked[: settings.vocab_size], min(longest, settings.max_tokens)
         dataset = _encode(corpus, self.words, self.length)
@@ -52,8 +54,9 @@ class TextTrainable(Classifier):
 
     def export(self) -> tuple[nn.Module, list[str]]:
         """A CPU module from a list of strings to class probabilities, and a made-up input."""
-        layers = Encoder(self.words, self.length), self._exported_model(), nn.Softmax(1)
-        return nn.Sequential(*layers).eval(), ["An example text.", "And a second one."]
+        module = self._exported("text", Encoder(self.words, self.length), [])
+        vars(module)["text_column"] = self.settings.text_column
+        return module, ["An example text.", "And a second one."]
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         super()._load_model(state)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from http.client import HTTPException
@@ -17,8 +18,18 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rung_trainables.data.cache import cache_home
-from rung_trainables.data.dataset import Dataset, Part, content_keys, number_labels, part_named
-from rung_trainables.data.decode import Pixels, Size, resize
+from rung_trainables.data.dataset import Dataset, Part, content_keys, part_named
+from rung_trainables.data.decode import Wanted
+from rung_trainables.data.image_file import resize
+from rung_trainables.data.labels import (
+    Source,
+    cell_text,
+    check_spelling,
+    flatten,
+    labelled,
+    number_labels,
+)
+from rung_trainables.data.levels import check_visible, fit, kind_of, spread, to_bytes
 from rung_trainables.errors import InputError
 
 _TORCHVISION = {
@@ -29,24 +40,25 @@ _TORCHVISION = {
 }
 _IMAGE_WORDS = {"x", "image", "images", "img", "imgs", "data"}
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets"}
+_SAMPLE = 1000  # images of each split whose values are looked at closely
 
 Arrays = Mapping[Part, tuple[NDArray[Any], NDArray[Any]]]  # images and labels
 
 
-def read_named(name: str, size: Size | None) -> Dataset:
+def read_named(name: str, wanted: Wanted) -> Dataset:
     """A named data set. The libraries are slow to import, and a warm cache needs neither."""
     if name == "digits":
         from sklearn.datasets import load_digits
 
         digits = load_digits()
-        return _assemble(name, {Part.TRAIN: (digits.images, digits.target)}, size)
+        return _assemble(name, {Part.TRAIN: (digits.images, digits.target)}, wanted)
 
     train, test = _download(name)
     arrays = {
         part: (np.asarray(source.data), np.asarray(source.targets))
         for part, source in ((Part.TRAIN, train), (Part.TEST, test))
     }
-    dataset = _assemble(name, arrays, size)
+    dataset = _assemble(name, arrays, wanted)
     return replace(dataset, classes=tuple(train.classes))
 
 
@@ -75,67 +87,97 @@ def _download(name: str) -> list[Any]:
         return fetch(folder)
 
 
-def read_npz(file: Path, size: Size | None) -> Dataset:
+def read_npz(file: Path, wanted: Wanted) -> Dataset:
     """Arrays named like `x` and `y`, `x_train` and `y_train`, or `val_images` and `val_labels`."""
     if not zipfile.is_zipfile(file):
         raise InputError(
             f"data: {file} should be a .npz file, a Parquet file or a folder. "
             "Save arrays with numpy.savez(path, x=images, y=labels)."
         )
-    images, labels = {}, {}
+    found: dict[tuple[str, Part], tuple[str, NDArray[Any]]] = {}
     with np.load(file) as archive:
         keys = archive.files
         for key in keys:
             words = set(re.findall(r"[a-z]+", key.lower()))
-            part = part_named(key) or Part.TRAIN
-            try:
-                if words & _LABEL_WORDS and "names" not in words:
-                    labels[part] = archive[key]
-                elif words & _IMAGE_WORDS and archive[key].ndim > 1:
-                    images[part] = archive[key]
-            except ValueError:
+            role = "labels" if words & _LABEL_WORDS else "images" if words & _IMAGE_WORDS else ""
+            if not role or "names" in words:
+                continue
+            array = _read_array(file, archive, key)
+            if array.ndim < (2 if role == "images" else 1):
+                continue
+            slot = role, part_named(key) or Part.TRAIN
+            if found.setdefault(slot, (key, array))[0] != key:
                 raise InputError(
-                    f"data: {key!r} in {file} holds Python objects, which are unsafe to load. "
-                    "Save it as an array of numbers or strings."
-                ) from None
-    if Part.TRAIN not in images.keys() & labels.keys():
+                    f"data: both {found[slot][0]!r} and {key!r} in {file} may be the {role} of the "
+                    f"{slot[1].name.lower()} split. Join them, or leave one out."
+                )
+    arrays = {
+        part: (found["images", part][1], found["labels", part][1])
+        for part in Part
+        if ("images", part) in found and ("labels", part) in found
+    }
+    if Part.TRAIN not in arrays:
         raise InputError(
             f"data: {file} has the arrays {keys[:20]}, but needs training images and labels. "
             "Name them x and y, or x_train, y_train, x_test and y_test."
         )
-    arrays = {
-        part: (images[part], labels[part]) for part in Part if part in images and part in labels
-    }
-    return _assemble(file, arrays, size)
+    return _assemble(file, arrays, wanted)
 
 
-def _assemble(source: object, arrays: Arrays, size: Size | None) -> Dataset:
-    stacks, values, parts = [], [], []
-    for part, (images, labels) in arrays.items():
-        if labels.ndim == 2:
-            labels = labels[:, 0] if labels.shape[1] == 1 else _from_one_hot(source, labels)
-        if labels.shape != images.shape[:1] or images.ndim not in (3, 4):
-            raise InputError(
-                f"data: {source} has images of shape {images.shape} and labels of shape "
-                f"{labels.shape}. Save [N, H, W] or [N, H, W, C] images, and N labels."
-            )
-        if labels.dtype.kind == "f" and np.isnan(labels).any():
-            raise InputError(f"data: {source} has images without a label (NaN). Remove them.")
-        stacks.append(_channels_last(images))
-        values += labels.astype(str).tolist()
-        parts += [part] * len(labels)
+def _read_array(file: Path, archive: Any, key: str) -> NDArray[Any]:
+    try:
+        return np.asarray(archive[key])
+    except ValueError:
+        raise InputError(
+            f"data: {key!r} in {file} holds Python objects, which are unsafe to load. "
+            "Save it as an array of numbers or strings."
+        ) from None
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"data: {file} is damaged ({error}). Replace it.") from None
+
+
+def _assemble(origin: object, arrays: Arrays, wanted: Wanted) -> Dataset:
+    sources = [_labels(origin, part, *pair) for part, pair in arrays.items()]
+    sources = labelled(sources, origin)
+    check_spelling(sources)
+    stacks = [_as_bytes_if_whole(_channels_last(arrays[source.part][0])) for source in sources]
     if len({stack.shape[1:] for stack in stacks}) > 1:
         shapes = [stack.shape[1:] for stack in stacks]
-        raise InputError(f"data: the splits of {source} have image shapes {shapes}. Use one.")
+        raise InputError(f"data: the splits of {origin} have image shapes {shapes}. Use one.")
 
-    inputs = _to_bytes(source, np.concatenate(stacks))
-    keys = content_keys(image.tobytes() for image in inputs)
-    if size and size != inputs.shape[1:3]:
+    levels, keys = dict(wanted.levels), []
+    for number, (source, stack) in enumerate(zip(sources, stacks, strict=True)):
+        if stack.dtype != np.uint8:
+            spreads = np.array([spread(image) for image in stack[:: 1 + len(stack) // _SAMPLE]])
+            spreads[0, [0, 3]] = spread(stack)[::3]
+            scale = levels.setdefault(kind_of(stack), fit(spreads))
+            check_visible(spreads, scale, source.name)
+            stacks[number] = np.array([to_bytes(image, levels) for image in stack])
+            # A scale that is fitted moves as the data grows, and the keys must not.
+            stack = stacks[number] if list(scale) in ([0, 1], [0, 255]) else stack
+        keys.append(content_keys(image.tobytes() for image in stack))
+    inputs = np.concatenate(stacks)
+    if (size := wanted.size) and size != inputs.shape[1:3]:
         planes = np.moveaxis(inputs, 3, 1)
         resized = [[resize(Image.fromarray(plane), size) for plane in image] for image in planes]
         inputs = np.moveaxis(np.array(resized), 1, 3)
+    values, parts = flatten(sources)
     numbers, classes = number_labels(values)
-    return Dataset(inputs, numbers, np.array(parts), classes, keys)
+    return Dataset(inputs, numbers, parts, classes, np.concatenate(keys), levels)
+
+
+def _labels(origin: object, part: Part, images: NDArray[Any], labels: NDArray[Any]) -> Source:
+    if labels.ndim == 2:
+        labels = labels[:, 0] if labels.shape[1] == 1 else _from_one_hot(origin, labels)
+    is_numbers = images.dtype.kind in "buif" and all(images.shape[1:])
+    if labels.shape != images.shape[:1] or images.ndim not in (3, 4) or not is_numbers:
+        raise InputError(
+            f"data: {origin} has {images.dtype} images of shape {images.shape} and labels of shape "
+            f"{labels.shape}. Save [N, H, W] or [N, H, W, C] numbers, and N labels."
+        )
+    name = f"the {part.name.lower()} split of {origin}"
+    values = list(map(cell_text, labels.tolist()))
+    return Source(name, part, values, lambda row: f"image {row} in {name}")
 
 
 def _from_one_hot(source: object, labels: NDArray[Any]) -> NDArray[Any]:
@@ -150,17 +192,14 @@ def _from_one_hot(source: object, labels: NDArray[Any]) -> NDArray[Any]:
 def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
     if images.ndim == 3:
         return images[..., None]
-    channels_first = images.shape[1] <= 4 < images.shape[3]
+    _, first, middle, last = images.shape
+    channels_first = last > 4 and first < last and (first <= 4 or middle == last)
     return np.moveaxis(images, 1, 3) if channels_first else images
 
 
-def _to_bytes(source: object, images: NDArray[Any]) -> Pixels:
-    if images.dtype == np.uint8:
+def _as_bytes_if_whole(images: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers up to 255 need no scale, unless they are just 0 and 1."""
+    if images.dtype == np.uint8 or not (images.min() >= 0 and 1 < images.max() <= 255):
         return images
-    low, high = images.min(), images.max()
-    if not 0 <= low <= high <= 255:
-        raise InputError(
-            f"data: {source} has pixel values from {low} to {high}, but they should lie in "
-            "0 to 1 or 0 to 255. Save the images as they were before normalising."
-        )
-    return np.asarray(np.rint(images * (255.0 if high <= 1 else 1.0)), np.uint8)
+    whole = images.astype(np.uint8)
+    return whole if np.array_equal(whole, images) else images

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from filelock import FileLock
 from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.files import digest
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def cache_home() -> Path:
@@ -47,12 +48,13 @@ def _save(dataset: Dataset, folder: Path) -> None:
         Path(dataset.inputs.filename).rename(folder / "inputs.npy")
     else:
         np.save(folder / "inputs.npy", np.ascontiguousarray(dataset.inputs))
-    np.savez(folder / "rows.npz", **{k: v for k, v in vars(dataset).items() if k != "inputs"})
+    rows = {name: vars(dataset)[name] for name in ("labels", "parts", "classes", "keys")}
+    np.savez(folder / "rows.npz", levels=json.dumps(dataset.levels), **rows)
 
 
 @lru_cache(maxsize=2)
 def _open(folder: Path) -> Dataset:
     inputs = np.asarray(np.load(folder / "inputs.npy", mmap_mode="r"))
     with np.load(folder / "rows.npz") as rows:
-        classes = tuple(rows["classes"].tolist())
-        return Dataset(inputs, rows["labels"], rows["parts"], classes, rows["keys"])
+        classes, levels = tuple(rows["classes"].tolist()), json.loads(rows["levels"].item())
+        return Dataset(inputs, rows["labels"], rows["parts"], classes, rows["keys"], levels)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rung_trainables.data.levels import Levels
 from rung_trainables.errors import InputError
 
 Indices = NDArray[np.int64]
 
 LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]00?|\.0+[eE]\+?0+)?")
 
 
 class Part(IntEnum):
@@ -45,11 +47,20 @@ class Dataset:
     classes: tuple[str, ...]
     keys: Indices
     """Equal for rows of equal content, in any version of the data and at any `image_size`."""
+    levels: Levels = field(default_factory=dict)
+    """The scale of images that had over 8 bits."""
 
 
 def content_keys(rows: Iterable[bytes]) -> Indices:
     """A 64-bit hash of each row."""
     return np.frombuffer(b"".join(hashlib.sha256(row).digest()[:8] for row in rows), "<i8")
+
+
+def file_key(file: Path) -> int:
+    """What `content_keys` gives for the file's bytes, without holding them."""
+    with file.open("rb") as stream:
+        head = hashlib.file_digest(stream, "sha256").digest()[:8]
+    return int.from_bytes(head, "little", signed=True)
 
 
 def part_named(name: str) -> Part | None:
@@ -61,24 +72,6 @@ def part_named(name: str) -> Part | None:
 def is_part_name(name: str) -> bool:
     """Whether the name is that of a split and nothing more."""
     return name.lower() in _PART_NAMES
-
-
-def number_labels(values: Iterable[object]) -> tuple[Indices, tuple[str, ...]]:
-    """Class numbers and names, in sorted order. `1` and `1.0` are one class, as are `No`, `no`."""
-    written = [str(value) for value in values]
-    tidy = {text: _tidy(text) for text in sorted(set(written))}
-    names = dict(tidy.values())
-    numbers = {key: number for number, key in enumerate(sorted(names))}
-    labels = np.array([numbers[tidy[text][0]] for text in written], np.int64)
-    return labels, tuple(names[key] for key in numbers)
-
-
-def _tidy(label: str) -> tuple[tuple[bool, int, str], str]:
-    """A label's sort key, which puts numbers first and by value, and its name."""
-    label = label.strip()
-    if match := _WHOLE_NUMBER.fullmatch(label):
-        return (False, int(match[1]), ""), match[1]
-    return (True, 0, label.casefold()), label
 
 
 def match_column(columns: Sequence[str], wanted: Sequence[str]) -> str | None:
@@ -95,8 +88,10 @@ def find_column(columns: Sequence[str], field: str, wanted: Sequence[str], sourc
             f"{field}: {source} has no column {' or '.join(map(repr, wanted))}. "
             f"Set {field} to one of: {', '.join(repr(name[:60]) for name in columns[:50])}."
         )
+    if columns.count(column) > 1:
+        raise InputError(f"{field}: {source} has two columns named {column!r}. Rename one.")
     return column
 
 
 def _column_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", name).strip().casefold())

@@ -2,32 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rung_trainables.data.arrays import read_named, read_npz
 from rung_trainables.data.cache import cached
 from rung_trainables.data.dataset import Dataset
-from rung_trainables.data.decode import IMAGE_ENDINGS
+from rung_trainables.data.decode import Wanted
 from rung_trainables.data.files import fingerprint, list_files
 from rung_trainables.data.folders import read_folders
+from rung_trainables.data.image_file import IMAGE_ENDINGS
+from rung_trainables.data.levels import usual_white
 from rung_trainables.settings import ImageSettings
 
+_UNREADABLE_ENDINGS = (".dcm", ".heic", ".heif", ".jxl")
 
-def load_images(settings: ImageSettings, settled_size: Sequence[int] = ()) -> Dataset:
-    """[N, H, W, C] uint8 images. `settled_size` is the default size of an earlier version."""
-    dataset = _load(settings, settings.image_size or ())
-    if settings.image_size or tuple(settled_size) in ((), dataset.inputs.shape[1:3]):
+
+def load_images(settings: ImageSettings, settled: Mapping[str, Any] | None = None) -> Dataset:
+    """[N, H, W, C] uint8 images, at the default size and on the scale that a search `settled`."""
+    sides = settings.image_size
+    wanted = Wanted((sides[0], sides[-1]) if sides else None)
+    dataset = _load(settings, wanted)
+    if not settled:
         return dataset
-    return _load(settings, settled_size)
+    # A search that settled no levels is from a version that knew only the usual ranges.
+    usual = {kind: [0, usual_white(white)] for kind, (_, white) in dataset.levels.items()}
+    levels = {**dataset.levels, **settled.get("levels", usual)}
+    if levels != dataset.levels:
+        wanted = replace(wanted, levels=levels)
+    size = tuple(settled.get("size", ()))
+    if not sides and size and size != dataset.inputs.shape[1:3]:
+        wanted = replace(wanted, size=size)
+    return _load(settings, wanted) if wanted.levels or (wanted.size and not sides) else dataset
 
 
-def _load(settings: ImageSettings, sides: Sequence[int]) -> Dataset:
-    size = (sides[0], sides[-1]) if sides else None
+def list_images(root: Path) -> list[Path]:
+    """Images in a format that cannot be read are listed too, unless a converted copy is there."""
+    files = list_files(root, {".parquet", *IMAGE_ENDINGS, *_UNREADABLE_ENDINGS})
+    unreadable = {file for file in files if file.suffix.lower() in _UNREADABLE_ENDINGS}
+    stems = {file.with_suffix("") for file in set(files) - unreadable} if unreadable else set()
+    return [file for file in files if not (file in unreadable and file.with_suffix("") in stems)]
+
+
+def _load(settings: ImageSettings, wanted: Wanted) -> Dataset:
     if (root := settings.data_path()) is None:
-        return cached((settings.data, size), "named", lambda _: read_named(settings.data, size))
+        return cached((settings.data, wanted), "named", lambda _: read_named(settings.data, wanted))
 
-    files = list_files(root, {".parquet", *IMAGE_ENDINGS})
+    files = list_images(root)
     tables = [file for file in files if file.suffix.lower() == ".parquet"]
     columns = (settings.image_column, settings.label_column)
 
@@ -35,9 +58,9 @@ def _load(settings: ImageSettings, sides: Sequence[int]) -> Dataset:
         if tables:
             from rung_trainables.data.parquet import read_parquet  # a warm cache needs no pyarrow
 
-            return read_parquet(root, tables, columns, size, scratch)
+            return read_parquet(root, tables, columns, wanted, scratch)
         if root.is_dir():
-            return read_folders(root, files, size, scratch)
-        return read_npz(root, size)
+            return read_folders(root, files, wanted, scratch)
+        return read_npz(root, wanted)
 
-    return cached((str(root), size, columns), fingerprint(files), read)
+    return cached((str(root), wanted, columns), fingerprint(files), read)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from rung_trainables.data.dataset import Indices, Part, number_labels
+from rung_trainables.data.dataset import Indices, Part
 from rung_trainables.data.files import fingerprint, list_files, parts_of
+from rung_trainables.data.labels import Source, flatten, labelled, number_labels
 from rung_trainables.data.tables import TABLE_ENDINGS, Columns, UnlabelledError, read_table
 from rung_trainables.errors import InputError
 from rung_trainables.settings import TextSettings
+
+log = logging.getLogger(__name__)
 
 _COMMON = 10  # rows of one class
 
@@ -38,22 +42,32 @@ def load_texts(settings: TextSettings) -> Corpus:
 
 @lru_cache(maxsize=1)
 def _read(root: Path, files: tuple[Path, ...], columns: Columns, _version: str) -> Corpus:
-    rows = []
+    sources, texts = [], {}
     for file, part in parts_of(root, files).items():
         try:
-            rows += [(text, label, part) for text, label in read_table(file, columns)]
+            rows = read_table(file, columns)
         except UnlabelledError:
-            if part is not Part.TEST:
+            if part is Part.TRAIN:
                 raise
-    if not rows:
+            log.warning("%s has no labels, and is left out.", file)
+            continue
+        texts[str(file)] = found = [text for text, _ in rows]
+        place = partial(_place, file, found)
+        sources += [Source(str(file), part, [label for _, label in rows], place)] if rows else []
+    if not sources:
         raise InputError(
             f"data: {root} has no rows with a text. Add texts and labels below the header."
         )
-    texts, values, parts = zip(*rows, strict=True)
+    sources = labelled(sources, root)
+    values, parts = flatten(sources)
     labels, classes = number_labels(values)
-    corpus = Corpus(list(texts), labels, np.array(parts), classes)
+    corpus = Corpus([text for s in sources for text in texts[s.name]], labels, parts, classes)
     _check_classes(root, corpus)
     return corpus
+
+
+def _place(file: Path, texts: list[str], row: int) -> str:
+    return f"the row {texts[row][:60]!r} of {file}"
 
 
 def _check_classes(root: Path, corpus: Corpus) -> None:

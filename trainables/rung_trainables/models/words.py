@@ -29,6 +29,13 @@ def tokenize(text: str) -> list[str]:
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().translate(_PLAIN_QUOTES))
 
 
+def check_texts(texts: Sequence[object], first: int) -> None:
+    """`first` is the place of these among all that an exported model was given."""
+    for place, text in enumerate(texts, first):
+        if not isinstance(text, str):
+            raise ValueError(f"Text {place} is {text!r}, not a string. Fill or drop it.")
+
+
 class Encoder(nn.Module):
     """From a list of strings to [N, length] token numbers, cut or padded at the end."""
 
@@ -45,12 +52,8 @@ class Encoder(nn.Module):
             numbers[row, : len(kept)] = kept
         return numbers
 
-    def forward(self, texts: Sequence[str]) -> Tensor:
-        if isinstance(texts, str):
-            raise ValueError("Texts should be a list of strings. Put a single one in a list.")
-        for place, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise ValueError(f"Text {place} is {text!r}, not a string. Fill or drop it.")
+    def forward(self, texts: Sequence[str], first: int = 0) -> Tensor:
+        check_texts(texts, first)
         return torch.from_numpy(self.encode([tokenize(text) for text in texts]))
 
 

@@ -6,6 +6,7 @@ import copy
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Dataset, Indices
-from rung_trainables.data.splits import Splits, split
+from rung_trainables.data.splits import HeldOut, Splits, check_unchanged, is_other_data, split
 from rung_trainables.errors import InputError
+from rung_trainables.models.exported import Exported
 from rung_trainables.models.own import OnDevice, runs_on_cpu
 from rung_trainables.settings import Settings
 from rung_trainables.training import graph_cache
@@ -53,6 +55,8 @@ class Classifier:
         self.train_step = graph_cache.take(TrainStep(model.to(self.device), settings, batch))
         self.model = self.train_step.model
         self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
+        self._trained = np.unique(dataset.keys[splits.train])  # with those of any checkpoint
+        self._held_out = _as_tensors(splits.keys)
         self._evaluated: dict[str, tuple[Tensor, Tensor]] = {}  # with the present weights
 
     def step(self) -> dict[str, float]:
@@ -103,12 +107,15 @@ class Classifier:
             "loss_scale": list(vars(self.train_step.loss_scale).values()),
             "losses": list(self.losses),
             "classes": list(self.classes),
-            "held_out": {name: torch.tensor(keys) for name, keys in self.splits.keys.items()},
+            "held_out": self._held_out,
+            "trained": torch.from_numpy(self._trained),
+            "data": {"name": str(PurePath(self.settings.data)), "labels": self._labels_id()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes a run of the same config."""
         self._load_model(state)
+        self._split_like(state, may_be_other_data=False)
         for live, saved in zip(self.train_step.optimizer_state(), state["optimizer"], strict=True):
             live.copy_(saved)
         scale = vars(self.train_step.loss_scale).values()
@@ -119,6 +126,8 @@ class Classifier:
     def continue_from(self, state: Mapping[str, Any]) -> None:
         """Takes another run's weights, to train on with this config's optimiser and schedule."""
         self._load_model(state)
+        name = state.get("data", {}).get("name")
+        self._split_like(state, may_be_other_data=name != str(PurePath(self.settings.data)))
 
     def close(self) -> None:
         """Leaves the network's memory and graphs to a later trial. Use nothing after this."""
@@ -183,11 +192,37 @@ class Classifier:
                 )
         self.model.load_state_dict(state["model"])
         self._evaluated.clear()
+
+    def _split_like(self, state: Mapping[str, Any], may_be_other_data: bool) -> None:
+        """Holds out what the checkpoint held out, and nothing that it was trained on."""
+        data, settings = self.feed.dataset, self.settings
         held_out = {name: keys.tolist() for name, keys in state["held_out"].items()}
+        trained = state["trained"].numpy() if "trained" in state else None
         if held_out != self.splits.keys:
-            data = self.feed.dataset
-            self.splits = split(data.labels, data.parts, data.keys, self.settings, held_out)
+            # The very same labels are those of a converted copy, such as smaller images.
+            is_copy = state.get("data", {}).get("labels") == self._labels_id()
+            if is_copy or not may_be_other_data:
+                check_unchanged(data.keys, held_out, settings)
+            earlier = None if is_other_data(data.keys, held_out, settings) else held_out
+            if earlier and trained is None:  # It may have seen any row that it did not hold out.
+                trained = np.setdiff1d(data.keys, [*held_out["val"], *held_out["test"]])
+            self.splits = split(
+                data.labels, data.parts, data.keys, settings, earlier,
+                classes=data.classes, trained=trained,
+            )  # fmt: skip
             self.batch_size = min(self.batch_size, len(self.splits.train))
+            self._held_out = _as_tensors(self.splits.keys)
+        now = data.keys[self.splits.train]
+        self._trained = np.union1d(now, now if trained is None else trained)
+
+    def _labels_id(self) -> int:
+        return zlib.crc32(self.feed.dataset.labels.tobytes())
+
+    def _exported(self, kind: str, prepare: nn.Module, needs: list[str]) -> nn.Module:
+        """The model behind the layer that reads raw inputs, for which it `needs` libraries."""
+        module = Exported(prepare, self._exported_model(), nn.Softmax(1)).eval()
+        module.kind, module.requirements = kind, ("numpy", "torch", *needs)
+        return module
 
     def _exported_model(self) -> nn.Module:
         """A copy for the CPU or, of a user's model that runs only on a GPU, for that."""
@@ -203,6 +238,10 @@ def _metrics(split: str, logits: Tensor, labels: Tensor) -> dict[str, float]:
         f"{split}_loss": F.cross_entropy(logits, labels).item(),
         f"{split}_accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
     }
+
+
+def _as_tensors(held_out: HeldOut) -> dict[str, Tensor]:
+    return {name: torch.tensor(keys, dtype=torch.int64) for name, keys in held_out.items()}
 
 
 def _shapes(state: Mapping[str, Any]) -> dict[str, list[int]]:
