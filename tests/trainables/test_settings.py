@@ -26,6 +26,9 @@ from rung_trainables.settings import ImageSettings, check, ignored_parameters, r
         ("image", {"batch_size": 1, "dense_batch_norm": True}, "batch_size: 1 should be at least"),
         ("text", {"widths": [8]}, r"widths: \[8\] .* unknown parameter"),
         ("text", {"optimizer": "muon"}, "optimizer: 'muon' .* Use adam"),
+        ("text", {"unfreeze": True}, "^unfreeze: True should be a number of blocks .* or all"),
+        ("text", {"unfreeze": -1}, "^unfreeze: -1 should be a number of blocks"),
+        ("image", {"pretrained": "a/b", "recipe": "fast"}, "would rescale the pretrained"),
         ("audio", {}, "'audio' is not built in"),
     ],
 )

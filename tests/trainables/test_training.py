@@ -38,9 +38,7 @@ def test_digits_are_learnt_in_a_few_epochs(build):
         val_fraction=0.2,
     )
     last = epochs(trainable, 4)[-1]
-    assert set(last) == {
-        "train_loss", "train_accuracy", "val_loss", "val_accuracy", "lr", "seconds"
-    }  # fmt: skip
+    assert set(last) >= {"train_loss", "train_accuracy", "val_loss", "lr", "seconds"}
     assert last["val_accuracy"] >= 0.97
     assert trainable.test()["test_accuracy"] >= 0.96
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,20 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rung_trainables.augment import augment, resize
-from rung_trainables.data.dataset import Indices
+from rung_trainables.data.cache import DECODING
+from rung_trainables.data.dataset import Dataset, Indices
+from rung_trainables.data.files import digest
 from rung_trainables.data.images import load_images
 from rung_trainables.data.splits import split
+from rung_trainables.errors import InputError
 from rung_trainables.models.cnn import build_cnn
 from rung_trainables.models.exported import ReadImages
 from rung_trainables.models.fast import build_fast
 from rung_trainables.models.own import build_own, check_output
 from rung_trainables.models.pixels import ImageNetwork, Normalize
 from rung_trainables.models.resnet import build_resnet
+from rung_trainables.pretrained.tuning import FineTuning, Task
+from rung_trainables.pretrained.weights import find_weights
 from rung_trainables.settings import RESNETS, ImageSettings
 from rung_trainables.training.classifier import Classifier
 
@@ -33,10 +39,16 @@ class ImageTrainable(Classifier):
 
     def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = ImageSettings.parse(config)
-        dataset = load_images(settings, settled)
+        weights = find_weights("image", settings.pretrained) if settings.pretrained else None
+        size = (settings.size or weights.image_size) if weights else None
+        dataset = load_images(settings, settled, size)
         splits = split(
             dataset.labels, dataset.parts, dataset.keys, settings, settled, classes=dataset.classes
         )
+        if weights:
+            task = Task(weights, size, _content(dataset), dataset, lambda: dataset.inputs)
+            super().__init__(settings, dataset, splits, FineTuning(settings, task, splits))
+            return
         stride = max(1, len(splits.train) * dataset.inputs[0].size // _SAMPLE_VALUES)
         sample = torch.from_numpy(dataset.inputs[splits.train[::stride]])
         model = _build_model(settings, sample, len(dataset.classes))
@@ -45,10 +57,9 @@ class ImageTrainable(Classifier):
 
     def settled(self) -> dict[str, Any] | None:
         """Adds the default size and the scale of deep pixels, which move as the data grows."""
-        size = {} if self.settings.image_size else {"size": self.feed.dataset.inputs.shape[1:3]}
-        return (splits := super().settled()) and splits | size | {
-            "levels": self.feed.dataset.levels
-        }
+        dataset, is_default = self.feed.dataset, not (self.settings.image_size or self.tuning)
+        size = {"size": dataset.inputs.shape[1:3]} if is_default else {}
+        return (splits := super().settled()) and splits | size | {"levels": dataset.levels}
 
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
         """A CPU module from images to class probabilities, and a made-up input.
@@ -59,25 +70,41 @@ class ImageTrainable(Classifier):
         read = ReadImages((height, width), channels, self.feed.dataset.levels)
         needs = ["torchvision"] if self.settings.model in RESNETS else []
         module = self._exported("image", read, ["pillow", *needs])
-        vars(module)["input_shape"] = (-1, -1, -1, -1)
+        vars(module).update(input_shape=(-1, -1, -1, -1), column=self.settings.image_column)
         shape = (2, height, width, channels)
         return module, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
+        if self.tuning and not self.settings.augments:
+            return inputs
         odd = self.feed.send(torch.from_numpy((rows + len(self.losses)) % 2 == 1))
         return resize(augment(inputs, self.settings.augment, odd, generator), self._size_now())
 
     def _size_now(self) -> list[int]:
         """Over the first `shrink` of the epochs, the sides grow from 3/4 by way of 7/8."""
-        sides, shrink = self.feed.dataset.inputs.shape[1:3], self.settings.shrink
+        sides, shrink = (
+            self.feed.dataset.inputs.shape[1:3],
+            0 if self.tuning else self.settings.shrink,
+        )
         done = len(self.losses) / self.settings.epochs
         scale = 1 if done >= shrink else 7 / 8 if done >= shrink / 2 else 3 / 4
         least = 2 ** len(self.settings.widths) + 1  # Each block's pooling must leave a pixel.
         return [max(round(scale * side), min(side, least)) for side in sides]
 
     def _validation_logits(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.model(inputs, self.settings.val_views)
+        logits: Tensor = self.model(inputs, *([] if self.tuning else [self.settings.val_views]))
         return logits
+
+
+@lru_cache(maxsize=2)
+def _content(dataset: Dataset) -> str:
+    """Names the pixels that a pretrained network is given."""
+    if (channels := dataset.inputs.shape[3]) not in (1, 3, 4):
+        raise InputError(
+            f"pretrained: takes grey, RGB or RGBA images, but these have {channels} channels. "
+            "Remove it, to train a network from scratch."
+        )
+    return digest((DECODING, dataset.keys.tobytes(), dataset.inputs.shape, dataset.levels))
 
 
 def _build_model(settings: ImageSettings, sample: Tensor, classes: int) -> nn.Module:

@@ -34,8 +34,10 @@ _READERS = {  # For each choice, the parameters that only some of its values rea
     },
 }
 
-SCORES = ("loss", "accuracy")
+SCORES = ("loss", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc")
 """What is measured on the validation and test splits."""
+
+PRETRAINED_DEFAULTS: dict[str, Any] = {"batch_size": 32, "dense": []}
 
 FAST_RECIPE: dict[str, Any] = {
     "model": "fast",
@@ -60,6 +62,12 @@ def _listed(value: object) -> object:
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):  # `crop: true` would otherwise be one pixel
         raise PydanticCustomError("number", "should be a number")
+    return value
+
+
+def _blocks(value: object) -> object:
+    if value != "all" and (isinstance(value, bool) or value not in range(1000)):
+        raise PydanticCustomError("blocks", "should be a number of blocks from 0 up, or all")
     return value
 
 
@@ -93,6 +101,8 @@ class Settings(_Section):
 
     MODELS: ClassVar[tuple[str, ...]]
     DATA_SETS: ClassVar[tuple[str, ...]] = ()
+    FROM_SCRATCH: ClassVar[tuple[str, ...]]
+    """The parameters that a pretrained network has no use for."""
 
     epochs: Count = 1
     seed: Natural = 0
@@ -109,6 +119,12 @@ class Settings(_Section):
     model: str
     model_args: dict[str, Any] = {}
     dropout: Fraction = 0
+    dense: Counts
+
+    pretrained: Annotated[str, Field(min_length=1)] | None = None
+    unfreeze: Annotated[Natural | Literal["all"], BeforeValidator(_blocks)] = 0
+    unfrozen_lr: Positive = 0.1
+    layer_decay: Annotated[float, Field(gt=0, le=1), _NUMBER] = 0.8
 
     optimizer: Literal["adam", "adamw", "sgd", "muon"] = "adam"
     lr: Positive | None = None
@@ -120,6 +136,7 @@ class Settings(_Section):
     clip_norm: Positive | None = None
     batch_size: Count = 128
     label_smoothing: Fraction = 0
+    class_weights: Literal["balanced", "none"] | None = None
 
     schedule: Literal[
         "constant", "step", "piecewise", "exponential", "cosine", "linear", "one_cycle", "plateau"
@@ -137,7 +154,17 @@ class Settings(_Section):
     @property
     def is_built_in(self) -> bool:
         """Whether the network is one of Rung's own."""
-        return self.model in self.MODELS
+        return not self.runs_backbone if self.pretrained else self.model in self.MODELS
+
+    @property
+    def augments(self) -> bool:
+        """Whether training inputs are changed at random."""
+        return False
+
+    @property
+    def runs_backbone(self) -> bool:
+        """Whether each step runs some of a pretrained network, and not just a head."""
+        return bool(self.pretrained and (self.unfreeze or self.augments))
 
     @property
     def uses_graph(self) -> bool:
@@ -167,8 +194,17 @@ class Settings(_Section):
             for name, values in readers.items():
                 if (value := getattr(self, choice)) not in values:
                     yield name, f"{choice} is {value}, and it is for {' or '.join(values)}"
-        if self.is_built_in and self.model not in RESNETS:
+        if self.model in self.MODELS and self.model not in RESNETS:
             yield "model_args", f"model {self.model} takes none"
+        if self.unfreeze == 1:
+            yield "layer_decay", "unfreeze is 1, so only one block trains"
+        if not self.unfreeze:
+            yield from ((name, "unfreeze is 0") for name in ("unfrozen_lr", "layer_decay"))
+        if self.pretrained:
+            yield from ((name, "the network is pretrained") for name in self.FROM_SCRATCH)
+        else:
+            for name in ("unfreeze", "unfrozen_lr", "layer_decay"):
+                yield name, "the network is not pretrained"
         if self.all_data:
             for name in ("train_size", "val_fraction", "split_seed", "val_views"):
                 yield name, "all_data trains on every row but the test split's"
@@ -203,9 +239,19 @@ class Settings(_Section):
         remedy = did_you_mean(str(value), choices) or "Change the value, or the range it is from."
         return f"{field}: {value!r} {rule}. {remedy}"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_pretrained(cls, config: dict[str, Any]) -> dict[str, Any]:
+        return PRETRAINED_DEFAULTS | config if config.get("pretrained") else config
+
     @model_validator(mode="after")
     def _check_training(self) -> Self:
-        if not self.is_built_in and not _OWN_MODEL.fullmatch(self.model):
+        if self.pretrained and self.optimizer == "muon":
+            raise ValueError(
+                "optimizer: 'muon', which recipe: fast sets too, would rescale the pretrained "
+                "filters. Use adam, adamw or sgd."
+            )
+        if self.model not in self.MODELS and not _OWN_MODEL.fullmatch(self.model):
             raise ValueError(
                 f"model: {self.model!r} should be one of {', '.join(self.MODELS)}, or your own. "
                 + (did_you_mean(self.model, self.MODELS) or "Name yours as file.py:Net.")
@@ -223,6 +269,10 @@ class ImageSettings(Settings):
 
     MODELS = ("cnn", "linear", "fast", *RESNETS)
     DATA_SETS = ("digits", "cifar10", "cifar100", "mnist", "fashion-mnist")
+    FROM_SCRATCH = (
+        "model", "model_args", "widths", "width_scale", "shrink", "test_views", "val_views",
+        *(name for name in _CNN_ONLY if name != "dense"),
+    )  # fmt: skip
 
     recipe: Literal["plain", "fast"] = "plain"
     image_column: str | None = None
@@ -248,13 +298,22 @@ class ImageSettings(Settings):
     dense_batch_norm: bool = False
 
     @property
+    def augments(self) -> bool:
+        return any(vars(self.augment).values())
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        """`image_size` as a height and a width."""
+        return (self.image_size[0], self.image_size[-1]) if self.image_size else None
+
+    @property
     def block_widths(self) -> list[int]:
         """`widths` times `width_scale`."""
         return [max(1, round(width * self.width_scale)) for width in self.widths]
 
     def unread(self) -> Iterator[tuple[str, str]]:
         yield from super().unread()
-        if self.model != "cnn":
+        if self.model != "cnn" and not self.pretrained:
             yield from ((name, f"model is {self.model}, and it is for cnn") for name in _CNN_ONLY)
         if self.model not in ("cnn", "fast"):
             for name in ("widths", "width_scale"):
@@ -286,6 +345,8 @@ class ImageSettings(Settings):
                 f"image_size: {list(self.image_size or ())} should be at most {_MAX_SIDE} pixels "
                 "a side. Lower it."
             )
+        if self.pretrained:
+            return self
         if not self.widths:
             raise ValueError(
                 "widths: [] should not be empty. For no convolutions, use model: linear."
@@ -318,6 +379,7 @@ class TextSettings(Settings):
     """Parameters of the `text` trainable."""
 
     MODELS = ("average",)
+    FROM_SCRATCH = ("model", "model_args", "vocab_size", "embedding_dim")
 
     text_column: str | None = None
     vocab_size: Count = 10_000
@@ -329,7 +391,7 @@ class TextSettings(Settings):
 
     def unread(self) -> Iterator[tuple[str, str]]:
         yield from super().unread()
-        if self.model != "average":
+        if self.model != "average" and not self.pretrained:
             for name in ("embedding_dim", "dense"):
                 yield name, f"model is {self.model}, and it is for average"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,16 @@ import torch
 from torch import nn
 
 from rung_trainables.data.dataset import Dataset, Indices, content_keys
+from rung_trainables.data.files import digest
+from rung_trainables.data.ragged import Ragged
 from rung_trainables.data.splits import split
 from rung_trainables.data.texts import Corpus, load_texts
+from rung_trainables.models.backbones import NO_TOKEN
 from rung_trainables.models.own import build_own, check_output
 from rung_trainables.models.words import FIRST_WORD, Encoder, build_average, tokenize
+from rung_trainables.pretrained.loading import load_tokenizer
+from rung_trainables.pretrained.tuning import FineTuning, Task
+from rung_trainables.pretrained.weights import Weights, find_weights
 from rung_trainables.settings import TextSettings
 from rung_trainables.training.classifier import Classifier
 from rung_trainables.training.feed import Feed
@@ -34,6 +40,10 @@ class TextTrainable(Classifier):
         splits = split(
             corpus.labels, corpus.parts, _keys(corpus), settings, settled, classes=corpus.classes
         )
+        if settings.pretrained:
+            task = _task(corpus, find_weights("text", settings.pretrained), settings.max_tokens)
+            super().__init__(settings, task.dataset, splits, FineTuning(settings, task, splits))
+            return
         ranked, longest = _survey(corpus, splits.train.tobytes())
         self.words, self.length = ranked[: settings.vocab_size], min(longest, settings.max_tokens)
         dataset = _encode(corpus, self.words, self.length)
@@ -50,16 +60,25 @@ class TextTrainable(Classifier):
 
     def state_dict(self) -> dict[str, Any]:
         """Adds the vocabulary, without which the embeddings mean nothing."""
+        if self.tuning:
+            return super().state_dict()
         return super().state_dict() | {"words": " ".join(self.words), "length": self.length}
 
     def export(self) -> tuple[nn.Module, list[str]]:
         """A CPU module from a list of strings to class probabilities, and a made-up input."""
-        module = self._exported("text", Encoder(self.words, self.length), [])
-        vars(module)["text_column"] = self.settings.text_column
+        encoder: nn.Module
+        if self.tuning:
+            encoder = load_tokenizer(self.tuning.task.weights, self.settings.max_tokens)
+        else:
+            encoder = Encoder(self.words, self.length)
+        module = self._exported("text", encoder, [])
+        vars(module)["column"] = self.settings.text_column
         return module, ["An example text.", "And a second one."]
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         super()._load_model(state)
+        if self.tuning:
+            return
         saved = tuple(state["words"].split()), min(state["length"], self.settings.max_tokens)
         if saved != (self.words, self.length):  # it was trained on other rows
             self.words, self.length = saved
@@ -91,3 +110,18 @@ def _survey(corpus: Corpus, train_rows: bytes) -> tuple[Words, int]:
 def _encode(corpus: Corpus, words: Words, length: int) -> Dataset:
     inputs = Encoder(words, length).encode(_tokens(corpus))
     return Dataset(inputs, corpus.labels, corpus.parts, corpus.classes, _keys(corpus))
+
+
+@lru_cache(maxsize=4)
+def _task(corpus: Corpus, weights: Weights, max_tokens: int) -> Task:
+    """The data set's own inputs are empty: the model is fed tokens or cached features."""
+
+    @cache
+    def inputs() -> Ragged:
+        rows = list(map(load_tokenizer(weights, max_tokens).encode, corpus.texts))
+        return Ragged(np.concatenate(rows), np.array(list(map(len, rows))), NO_TOKEN)
+
+    texts = content_keys(text.encode(errors="replace") for text in corpus.texts)
+    nothing = np.empty((len(texts), 0))
+    dataset = Dataset(nothing, corpus.labels, corpus.parts, corpus.classes, _keys(corpus))
+    return Task(weights, None, digest((texts.tobytes(), max_tokens)), dataset, inputs)

@@ -87,8 +87,34 @@ def _download(name: str) -> list[Any]:
         return fetch(folder)
 
 
+def read_npz_images(file: Path) -> dict[str, NDArray[Any]]:
+    """Each array of images by its name, with or without labels."""
+    found = _find_arrays(file)[0].items()
+    return {
+        key: _as_bytes_if_whole(_channels_last(array))
+        for (role, _), (key, array) in found
+        if role == "images" and array.ndim in (3, 4) and array.size
+    }
+
+
 def read_npz(file: Path, wanted: Wanted) -> Dataset:
     """Arrays named like `x` and `y`, `x_train` and `y_train`, or `val_images` and `val_labels`."""
+    found, keys = _find_arrays(file)
+    arrays = {
+        part: (found["images", part][1], found["labels", part][1])
+        for part in Part
+        if ("images", part) in found and ("labels", part) in found
+    }
+    if Part.TRAIN not in arrays:
+        raise InputError(
+            f"data: {file} has the arrays {keys[:20]}, but needs training images and labels. "
+            "Name them x and y, or x_train, y_train, x_test and y_test."
+        )
+    return _assemble(file, arrays, wanted)
+
+
+def _find_arrays(file: Path) -> tuple[dict[tuple[str, Part], tuple[str, NDArray[Any]]], list[str]]:
+    """The name and values of each split's "images" and "labels"; and the names of all arrays."""
     if not zipfile.is_zipfile(file):
         raise InputError(
             f"data: {file} should be a .npz file, a Parquet file or a folder. "
@@ -96,8 +122,7 @@ def read_npz(file: Path, wanted: Wanted) -> Dataset:
         )
     found: dict[tuple[str, Part], tuple[str, NDArray[Any]]] = {}
     with np.load(file) as archive:
-        keys = archive.files
-        for key in keys:
+        for key in archive.files:
             words = set(re.findall(r"[a-z]+", key.lower()))
             role = "labels" if words & _LABEL_WORDS else "images" if words & _IMAGE_WORDS else ""
             if not role or "names" in words:
@@ -111,17 +136,7 @@ def read_npz(file: Path, wanted: Wanted) -> Dataset:
                     f"data: both {found[slot][0]!r} and {key!r} in {file} may be the {role} of the "
                     f"{slot[1].name.lower()} split. Join them, or leave one out."
                 )
-    arrays = {
-        part: (found["images", part][1], found["labels", part][1])
-        for part in Part
-        if ("images", part) in found and ("labels", part) in found
-    }
-    if Part.TRAIN not in arrays:
-        raise InputError(
-            f"data: {file} has the arrays {keys[:20]}, but needs training images and labels. "
-            "Name them x and y, or x_train, y_train, x_test and y_test."
-        )
-    return _assemble(file, arrays, wanted)
+        return found, archive.files
 
 
 def _read_array(file: Path, archive: Any, key: str) -> NDArray[Any]:

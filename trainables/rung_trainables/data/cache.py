@@ -15,7 +15,7 @@ from filelock import FileLock
 from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.files import digest
 
-_FORMAT = 4
+DECODING = 4  # Raise it whenever the same files would give other pixels or rows.
 
 
 def cache_home() -> Path:
@@ -25,7 +25,7 @@ def cache_home() -> Path:
 
 def cached(source: object, version: str, read: Callable[[Path], Dataset]) -> Dataset:
     """What `read(scratch_folder)` returns for this version of a source. Older versions go."""
-    home = cache_home() / "images" / digest((_FORMAT, source))
+    home = cache_home() / "images" / digest((DECODING, source))
     folder = home / version
     home.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(home.with_suffix(".lock")):

@@ -45,6 +45,8 @@ class Wanted:
 
     size: Size | None = None
     levels: Levels = field(default_factory=dict)
+    largest: Size | None = None
+    """A pretrained network's size. It enlarges smaller images itself, so they take less room."""
 
     def size_for(self, sample: Sequence[Encoded]) -> Size:
         """The median height and width, scaled down if they are those of a full-size photograph."""
@@ -55,6 +57,8 @@ class Wanted:
             with suppress(InputError):  # `decode` names it, with all the others
                 sizes.append(upright_size(image))
         height, width = np.median(sizes or [(1, 1)], axis=0)
+        if self.largest:
+            return min(round(height), self.largest[0]), min(round(width), self.largest[1])
         scale = min(1, _LONGEST_SIDE / max(height, width))
         return max(1, round(height * scale)), max(1, round(width * scale))
 

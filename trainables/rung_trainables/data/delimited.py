@@ -116,7 +116,7 @@ def _plain_records(file: Path, header: Header, label: int | None) -> list[Record
     """Each line as a row; or nothing, unless they all have the header's cells and a bare label."""
     rows, names = [], header.record.cells
     for line, content in islice(enumerate(read_lines(file), 1), header.record.line - 1, None):
-        cells = content.rstrip("\r\n").split(header.delimiter)
+        cells = content.rstrip("\r\n").split(header.delimiter, -1 if len(names) > 1 else 0)
         if line == header.record.line and '"' in content:
             return []
         if line == header.record.line or cells == names or not "".join(cells).strip():

@@ -13,29 +13,33 @@ from rung_trainables.data.dataset import Dataset
 from rung_trainables.data.decode import Wanted
 from rung_trainables.data.files import fingerprint, list_files
 from rung_trainables.data.folders import read_folders
-from rung_trainables.data.image_file import IMAGE_ENDINGS
+from rung_trainables.data.image_file import IMAGE_ENDINGS, Size
 from rung_trainables.data.levels import usual_white
 from rung_trainables.settings import ImageSettings
 
 _UNREADABLE_ENDINGS = (".dcm", ".heic", ".heif", ".jxl")
 
 
-def load_images(settings: ImageSettings, settled: Mapping[str, Any] | None = None) -> Dataset:
-    """[N, H, W, C] uint8 images, at the default size and on the scale that a search `settled`."""
-    sides = settings.image_size
-    wanted = Wanted((sides[0], sides[-1]) if sides else None)
-    dataset = _load(settings, wanted)
+def load_images(
+    settings: ImageSettings, settled: Mapping[str, Any] | None = None, largest: Size | None = None
+) -> Dataset:
+    """[N, H, W, C] uint8 images, at the default size and on the scale that a search `settled`.
+
+    For a pretrained network, `largest` is its input's size.
+    """
+    wanted = usual = Wanted(None if largest else settings.size, largest=largest)
+    dataset = _load(settings, usual)
     if not settled:
         return dataset
     # A search that settled no levels is from a version that knew only the usual ranges.
-    usual = {kind: [0, usual_white(white)] for kind, (_, white) in dataset.levels.items()}
-    levels = {**dataset.levels, **settled.get("levels", usual)}
+    ranges = {kind: [0, usual_white(white)] for kind, (_, white) in dataset.levels.items()}
+    levels = {**dataset.levels, **settled.get("levels", ranges)}
     if levels != dataset.levels:
         wanted = replace(wanted, levels=levels)
     size = tuple(settled.get("size", ()))
-    if not sides and size and size != dataset.inputs.shape[1:3]:
+    if not (largest or settings.size) and size and size != dataset.inputs.shape[1:3]:
         wanted = replace(wanted, size=size)
-    return _load(settings, wanted) if wanted.levels or (wanted.size and not sides) else dataset
+    return dataset if wanted == usual else _load(settings, wanted)
 
 
 def list_images(root: Path) -> list[Path]:

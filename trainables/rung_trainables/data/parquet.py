@@ -30,6 +30,7 @@ from rung_trainables.errors import InputError
 
 IMAGE_COLUMNS = ("image", "img")
 _ROUND_BYTES = 2**29  # of encoded images held in memory at once
+_SAMPLE_ROWS = 200
 
 
 def read_parquet(
@@ -40,33 +41,10 @@ def read_parquet(
     scratch: Path,
 ) -> Dataset:
     """`columns` names the image and label columns, where they are not the usual ones."""
+    sources, names = find_labels(root, files, columns[1])
     image_names = (columns[0],) if columns[0] else IMAGE_COLUMNS
-    label_names = (columns[1],) if columns[1] else LABEL_COLUMNS
-    sources: list[Source] = []
-    image_columns: dict[str, str] = {}
-    names: dict[str, None] = {}  # in the order of the metadata, which may differ between files
-    for file, part in sorted(parts_of(root, files).items(), key=lambda item: item[1]):
-        table = open_parquet(file)
-        found = table.schema_arrow.names
-        if part is not Part.TRAIN and not match_column(found, label_names):
-            continue
-        label = find_column(found, "label_column", label_names, file)
-        column, file_names = read_labels(table, label)
-        names |= dict.fromkeys(file_names)
-        source = Source(str(file), part, list(map(cell_text, column)), partial(_place, file))
-        if "" in source.values and (part is Part.TRAIN or any(source.values)):
-            raise no_label(source, [""])
-        if any(isinstance(value, list | dict) for value in column):
-            raise InputError(
-                f"label_column: {label!r} of {file} holds lists or mappings, but each image "
-                "should have one class. Name another column, or flatten this one."
-            )
-        if any(source.values):
-            image_columns[source.name] = find_column(found, "image_column", image_names, file)
-            sources.append(source)
-    sources = labelled(sources, root, are_names=bool(names))
     values, parts = flatten(sources)
-    if names and names.keys() >= set(values):
+    if set(names) >= set(values):
         numbers = {name: number for number, name in enumerate(names)}
         labels = np.array([numbers[value] for value in values]), tuple(names)
     else:
@@ -75,10 +53,44 @@ def read_parquet(
 
     def images() -> Iterator[Encoded]:
         for source in sources:
-            yield from read_images(Path(source.name), image_columns[source.name])
+            yield from read_images(Path(source.name), image_names)
 
     size = wanted.size_for(list(islice(images(), SIZE_SAMPLE)))
     return decode(lambda: _rounds(images()), labels, parts, size, wanted.levels, scratch)
+
+
+def find_labels(
+    root: Path, files: Sequence[Path], label_column: str | None
+) -> tuple[list[Source], list[str]]:
+    """The labels of each file that has any, and the class names in the metadata's order."""
+    label_names = (label_column,) if label_column else LABEL_COLUMNS
+    sources: list[Source] = []
+    names: dict[str, None] = {}
+    for file, part in sorted(parts_of(root, files).items(), key=lambda item: item[1]):
+        table = open_parquet(file)
+        found = table.schema_arrow.names
+        if part is not Part.TRAIN and not match_column(found, label_names):
+            continue
+        label = find_column(found, "label_column", label_names, file)
+        column, file_names = read_labels(table, label)
+        names |= dict.fromkeys(map(cell_text, file_names))
+        source = Source(str(file), part, list(map(cell_text, column)), partial(_place, file))
+        if "" in source.values and (part is Part.TRAIN or any(source.values)):
+            raise no_label(source, [""])
+        if any(isinstance(value, list | dict) for value in column):
+            raise InputError(
+                f"label_column: {label!r} of {file} holds lists or mappings, but each image "
+                "should have one class. Name another column, or flatten this one."
+            )
+        sources += [source] if any(source.values) else []
+    return labelled(sources, root, are_names=bool(names)), list(names)
+
+
+def sample_rows(file: Path) -> list[dict[str, Any]]:
+    """Rows from all through the file, in which sorted labels would be alike at the start."""
+    table = open_parquet(file)
+    step = 1 + table.metadata.num_rows // _SAMPLE_ROWS
+    return [row for batch in table.iter_batches(1024) for row in batch[::step].to_pylist()]
 
 
 def open_parquet(file: Path) -> pq.ParquetFile:
@@ -101,9 +113,11 @@ def read_labels(table: pq.ParquetFile, column: str) -> tuple[list[Any], list[str
     return [names[int(value)] if value in range(len(names)) else None for value in values], names
 
 
-def read_images(file: Path, column: str) -> Iterator[Encoded]:
+def read_images(file: Path, names: Sequence[str]) -> Iterator[Encoded]:
     """A column of image files, or of their paths from the table's folder."""
-    batches = open_parquet(file).iter_batches(1024, columns=[column])
+    table = open_parquet(file)
+    column = find_column(table.schema_arrow.names, "image_column", names, file)
+    batches = table.iter_batches(1024, columns=[column])
     cells = (cell for batch in batches for cell in batch[column].to_pylist())
     for row, cell in enumerate(cells):
         content = cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell

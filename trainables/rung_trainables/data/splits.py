@@ -75,7 +75,7 @@ def split(
             return rows[np.isin(keys[rows], earlier[name])]
         leaders = distinct(rows[~is_seen[rows]])
         spare = 2 if name == "test" and not len(val) else 1
-        chosen = _stratified(leaders, labels, max(1, round(fraction * len(leaders))), seed, spare)
+        chosen = stratified(leaders, labels, max(1, round(fraction * len(leaders))), seed, spare)
         return rows[np.isin(keys[rows], keys[chosen])]
 
     if not len(test):
@@ -96,11 +96,11 @@ def split(
 
     held_out = {"val": [] if settings.all_data else keys[val].tolist(), "test": keys[test].tolist()}
     if settings.test_size:
-        test = _stratified(test, labels, settings.test_size, _TEST_SEED)
+        test = stratified(test, labels, settings.test_size, _TEST_SEED)
     if settings.all_data:
         return Splits(np.union1d(train, val), val[:0], test, held_out)
     if settings.train_size:
-        train = _stratified(train, labels, settings.train_size, settings.split_seed)
+        train = stratified(train, labels, settings.train_size, settings.split_seed)
     return Splits(train, val, test, held_out)
 
 
@@ -135,7 +135,7 @@ def _check_enough(counts: Indices, least: int, classes: Sequence[str]) -> None:
         )
 
 
-def _stratified(rows: Indices, labels: Indices, count: int, seed: int, spare: int = 0) -> Indices:
+def stratified(rows: Indices, labels: Indices, count: int, seed: int, spare: int = 0) -> Indices:
     """About `count` of the rows: each class's share, but at least one and all but `spare`."""
     count = min(count, len(rows))
     # Unlike Generator's, RandomState's stream is frozen, so nodes agree across NumPy versions.

@@ -19,8 +19,10 @@ from rung_trainables.data.labels import BLANKS, cell_text
 from rung_trainables.errors import InputError
 
 TABLE_ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
-_TEXT_COLUMNS = ("text", "sentence", "content", "review", "message")
+TEXT_COLUMNS = ("text", "sentence", "content", "review", "message")
+_SAMPLE_ROWS = 2000
 
+Sample = dict[str, list[Any]]  # some of each column's cells
 Row = tuple[str, Any, Any]  # where it is, its text and its label
 
 
@@ -37,7 +39,7 @@ class Columns(NamedTuple):
     @classmethod
     def named(cls, text: str | None, label: str | None) -> Columns:
         """The given names, or the usual ones."""
-        return cls((text,) if text else _TEXT_COLUMNS, (label,) if label else LABEL_COLUMNS)
+        return cls((text,) if text else TEXT_COLUMNS, (label,) if label else LABEL_COLUMNS)
 
     def count_in(self, header: Sequence[str]) -> int:
         """How many of the two columns a header has."""
@@ -81,6 +83,23 @@ def read_rows(file: Path, columns: Columns) -> Iterator[tuple[str, str, str]]:
         yield place, cell_text(text), cell_text(label)
 
 
+def sample_table(file: Path) -> Sample:
+    """Rows from all through a table whose columns are not known."""
+    rows: list[dict[str, Any]] = []
+    if file.suffix.lower() == ".parquet":
+        from rung_trainables.data.parquet import sample_rows  # only these need pyarrow
+
+        rows = sample_rows(file)
+    elif file.suffix.lower() in (".jsonl", ".ndjson"):
+        rows = list(_json_records(file).values())
+    elif header := find_header(file, Columns.named(None, None).count_in):
+        records = read_records(file, header, 0, None)
+        rows = [dict(zip(header.record.cells, row.cells, strict=False)) for row in records]
+    rows = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
 def _csv_rows(file: Path, columns: Columns) -> Iterator[Row]:
     if header := find_header(file, columns.count_in):
         names = header.record.cells
@@ -90,7 +109,7 @@ def _csv_rows(file: Path, columns: Columns) -> Iterator[Row]:
             yield f"line {line}", cells[text], None if label is None else cells[label]
 
 
-def json_records(file: Path) -> dict[str, dict[str, Any]]:
+def _json_records(file: Path) -> dict[str, dict[str, Any]]:
     """Each object, by where it is."""
     records = {}
     for line, content in enumerate(read_lines(file), 1):
@@ -108,7 +127,7 @@ def json_records(file: Path) -> dict[str, dict[str, Any]]:
 
 
 def _json_rows(file: Path, columns: Columns) -> Iterator[Row]:
-    records = json_records(file)
+    records = _json_records(file)
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
     text, label = columns.find(keys, file)
     # Lines that were joined from several files may spell a key in several ways.

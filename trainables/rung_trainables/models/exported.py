@@ -23,6 +23,8 @@ class Exported(nn.Sequential):
     """The trainable that it is from: "image" or "text"."""
     requirements: tuple[str, ...]
     """The distributions that it needs to be unpickled and run."""
+    column: str | None
+    """The `image_column` or `text_column` that it was trained on."""
     rows_at_once = 64
 
     def forward(self, inputs: Any) -> Tensor:

@@ -70,9 +70,9 @@ class ImageNetwork(nn.Module):
 class AnyImage(nn.Module):
     """Brings grey, RGB or RGBA images of any size to the shape that a model was trained on."""
 
-    def __init__(self, height: int, width: int, channels: int) -> None:
+    def __init__(self, height: int, width: int, channels: int, mode: str = "bilinear") -> None:
         super().__init__()
-        self.size, self.channels = (height, width), channels
+        self.size, self.channels, self.mode = (height, width), channels, mode
 
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim == 3:
@@ -89,6 +89,6 @@ class AnyImage(nn.Module):
             pixels = pixels @ pixels.new_tensor([[0.299], [0.587], [0.114]])
         if pixels.shape[1:3] != self.size:
             planes = pixels.permute(0, 3, 1, 2)
-            planes = F.interpolate(planes, self.size, mode="bilinear", antialias=True)
+            planes = F.interpolate(planes, self.size, mode=self.mode, antialias=True)
             pixels = planes.permute(0, 2, 3, 1)
         return pixels.expand(-1, -1, -1, self.channels)

@@ -13,24 +13,27 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Dataset, Indices
 from rung_trainables.data.splits import HeldOut, Splits, check_unchanged, is_other_data, split
 from rung_trainables.errors import InputError
 from rung_trainables.models.exported import Exported
 from rung_trainables.models.own import OnDevice, runs_on_cpu
+from rung_trainables.pretrained.loading import REQUIREMENTS
+from rung_trainables.pretrained.tuning import FineTuning
 from rung_trainables.settings import Settings
 from rung_trainables.training import graph_cache
 from rung_trainables.training.feed import Feed, training_device
 from rung_trainables.training.precision import autocast
 from rung_trainables.training.schedules import learning_rates
+from rung_trainables.training.scores import class_weights, score
 from rung_trainables.training.step import TrainStep
 
 # Input values handled at once. A GPU wants few large launches, a CPU wants to stay in its cache.
 _AUGMENT_VALUES = {"cuda": 2**25, "cpu": 2**21}
 _EVALUATE_VALUES = {"cuda": 2**22, "cpu": 2**18}
 _EVALUATE_ROWS = 1000
+_PRETRAINED_ROWS = 16  # that an exported model computes at once
 
 
 class Classifier:
@@ -43,16 +46,24 @@ class Classifier:
     """Trials that agree on these are built with the first one's `settled()`."""
 
     def __init__(
-        self, settings: Settings, dataset: Dataset, splits: Splits, model: nn.Module
+        self, settings: Settings, dataset: Dataset, splits: Splits, model: nn.Module | FineTuning
     ) -> None:
+        self.tuning = model if isinstance(model, FineTuning) else None
+        model = model.model if isinstance(model, FineTuning) else model
         self.settings, self.splits = settings, splits
         self.classes = list(dataset.classes)
         self.device = training_device()
         torch.backends.cudnn.benchmark = settings.autotune
-        self.feed = Feed(dataset, self.device, settings.stream)
+        self.feed = Feed(
+            dataset, self.device, settings.stream, self.tuning.rows if self.tuning else None
+        )
         self.batch_size = min(settings.batch_size, len(splits.train))
         _, batch, _ = next(self.feed.chunks(splits.train, self.batch_size))
-        self.train_step = graph_cache.take(TrainStep(model.to(self.device), settings, batch))
+        self._row_size = batch[0].numel()
+        labels = dataset.labels[splits.train]
+        self._class_weights = class_weights(labels, len(self.classes), settings.class_weights)
+        step = TrainStep(model.to(self.device), settings, batch, self._class_weights)
+        self.train_step = graph_cache.take(step)
         self.model = self.train_step.model
         self.losses: list[float] = []  # one for each finished epoch; the schedule follows them
         self._trained = np.unique(dataset.keys[splits.train])  # with those of any checkpoint
@@ -73,7 +84,9 @@ class Classifier:
         for (inputs, labels), lr in zip(self._batches(steps), device_rates, strict=True):
             self.train_step(inputs, labels, lr)
 
-        validation = {} if self.settings.all_data else _metrics("val", *self._validate())
+        validation = {}
+        if not self.settings.all_data:
+            validation = score("val", *self._validate(), self._class_weights)
         metrics = {
             "train_loss": self.train_step.loss_sum.item() / steps,
             "train_accuracy": self.train_step.correct.item() / (steps * self.batch_size),
@@ -83,8 +96,8 @@ class Classifier:
         return metrics | {"lr": float(rates[0]), "seconds": time.perf_counter() - started}
 
     def test(self) -> dict[str, float]:
-        """Loss and accuracy on the test split."""
-        return _metrics("test", *self._evaluate("test"))
+        """The scores on the test split."""
+        return score("test", *self._evaluate("test"), self._class_weights)
 
     def predict(self, split: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """Class probabilities and true labels for "val" or "test", always in the same order."""
@@ -102,7 +115,8 @@ class Classifier:
     def state_dict(self) -> dict[str, Any]:
         """Everything needed to resume. As with a module's, the tensors are the live ones."""
         return {
-            "model": dict(self.model.state_dict()),
+            "model": self._weights(),
+            "pretrained": self.tuning and self.tuning.task.weights.id,
             "optimizer": self.train_step.optimizer_state(),
             "loss_scale": list(vars(self.train_step.loss_scale).values()),
             "losses": list(self.losses),
@@ -141,6 +155,7 @@ class Classifier:
         """Full batches, in an order that depends only on the seed and the epoch."""
         random = np.random.default_rng([self.settings.seed, len(self.losses)])
         order = random.permutation(self.splits.train)[: steps * self.batch_size]
+        order = self.feed.batched_by_length(order, self.batch_size, random)
         generator = torch.Generator(self.device).manual_seed(int(random.integers(2**63)))
         batches_at_once = max(1, self._rows_in(_AUGMENT_VALUES) // self.batch_size)
         for rows, inputs, labels in self.feed.chunks(order, batches_at_once * self.batch_size):
@@ -170,11 +185,25 @@ class Classifier:
         self.model.eval()
         rows = self.splits.held_out(split)
         size = min(max(self._rows_in(_EVALUATE_VALUES), self.batch_size), _EVALUATE_ROWS)
-        logits = [model(inputs) for _, inputs, _ in self.feed.chunks(rows, size)]
-        return torch.cat(logits).float().cpu(), torch.from_numpy(self.feed.dataset.labels[rows])
+        lengths = self.feed.lengths
+        order = np.arange(len(rows)) if lengths is None else lengths[rows].argsort(kind="stable")
+        if self.tuning:
+            self.tuning.cache(rows)
+        logits = torch.cat([model(inputs) for _, inputs, _ in self.feed.chunks(rows[order], size)])
+        return logits.float().cpu()[order.argsort()], torch.from_numpy(
+            self.feed.dataset.labels[rows]
+        )
 
     def _rows_in(self, values: Mapping[str, int]) -> int:
-        return int(values[self.device.type] // self.feed.dataset.inputs[0].size)
+        if self.settings.runs_backbone:  # Its inputs say nothing of the memory that it takes.
+            return self.batch_size
+        return values[self.device.type] // self._row_size
+
+    def _weights(self) -> dict[str, Tensor]:
+        """Of a pretrained network, only those that train."""
+        return (
+            self.tuning.trained_state(self.model) if self.tuning else dict(self.model.state_dict())
+        )
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         if state["classes"] != self.classes:
@@ -182,7 +211,8 @@ class Classifier:
                 f"The checkpoint's classes are {state['classes']}, but this data has "
                 f"{self.classes}. Use the data that the checkpoint was trained on."
             )
-        theirs, ours = _shapes(state["model"]), _shapes(self.model.state_dict())
+        weights = self.tuning.completed(state, self.model) if self.tuning else state["model"]
+        theirs, ours = _shapes(weights), _shapes(self._weights())
         for name in ours | theirs:
             if theirs.get(name) != ours.get(name):
                 raise InputError(
@@ -190,7 +220,7 @@ class Classifier:
                     f"{theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here. "
                     "Keep the parameters that shape the model as they were."
                 )
-        self.model.load_state_dict(state["model"])
+        self.model.load_state_dict(weights, strict=not self.tuning)
         self._evaluated.clear()
 
     def _split_like(self, state: Mapping[str, Any], may_be_other_data: bool) -> None:
@@ -212,6 +242,8 @@ class Classifier:
             )  # fmt: skip
             self.batch_size = min(self.batch_size, len(self.splits.train))
             self._held_out = _as_tensors(self.splits.keys)
+            if self.tuning:
+                self.tuning.cache(self.splits.train)
         now = data.keys[self.splits.train]
         self._trained = np.union1d(now, now if trained is None else trained)
 
@@ -221,23 +253,20 @@ class Classifier:
     def _exported(self, kind: str, prepare: nn.Module, needs: list[str]) -> nn.Module:
         """The model behind the layer that reads raw inputs, for which it `needs` libraries."""
         module = Exported(prepare, self._exported_model(), nn.Softmax(1)).eval()
-        module.kind, module.requirements = kind, ("numpy", "torch", *needs)
+        if self.tuning:
+            needs, module.rows_at_once = needs + REQUIREMENTS[kind], _PRETRAINED_ROWS
+        module.kind, module.requirements = kind, tuple(sorted({"numpy", "torch", *needs}))
         return module
 
     def _exported_model(self) -> nn.Module:
         """A copy for the CPU or, of a user's model that runs only on a GPU, for that."""
+        if self.tuning:
+            return self.tuning.whole(self.model).requires_grad_(False).cpu()
         model = copy.deepcopy(self.model).requires_grad_(False).eval()
         sample = torch.from_numpy(self.feed.dataset.inputs[self.splits.train[:2]])
         if self.settings.is_built_in or runs_on_cpu(model, sample):
             return model.cpu()
         return OnDevice(model, self.device)
-
-
-def _metrics(split: str, logits: Tensor, labels: Tensor) -> dict[str, float]:
-    return {
-        f"{split}_loss": F.cross_entropy(logits, labels).item(),
-        f"{split}_accuracy": (logits.argmax(1) == labels).sum().item() / len(labels),
-    }
 
 
 def _as_tensors(held_out: HeldOut) -> dict[str, Tensor]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from rung_trainables.models.backbones import Tuned
 from rung_trainables.settings import Settings
 
 Number = float | Tensor
@@ -43,18 +44,21 @@ class Optimizer:
 
 
 class Adam(Optimizer):
-    """Adam, or AdamW when the weight decay is decoupled."""
+    """Adam, or AdamW when the weight decay is decoupled, at `scale` times the scheduled rate."""
 
-    def __init__(self, params: Sequence[Tensor], decay: Number, decoupled: bool) -> None:
+    def __init__(
+        self, params: Sequence[Tensor], decay: Number, decoupled: bool, scale: float = 1
+    ) -> None:
         super().__init__(params)
         self.state.append([torch.zeros_like(param) for param in params])
         self.state.append([torch.zeros((), device=param.device) for param in params])
-        self.decay, self.decoupled = decay, decoupled
+        self.decay, self.decoupled, self.scale = decay, decoupled, scale
 
     def _update(
         self, params: Tensors, grads: Tensors, state: list[Tensors], lr: Tensor, skip: Tensor | None
     ) -> None:
         means, squares, counts = state
+        lr = lr if self.scale == 1 else lr * self.scale
         decay = _fused_decay(params, grads, self.decay, lr if self.decoupled else None)
         adam(
             params, grads, means, squares, [], counts,
@@ -135,16 +139,28 @@ def _orthogonalize(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     return matrix
 
 
+def _by_rate(model: nn.Module) -> dict[float, Tensors]:
+    """The parameters that train, by their share of the rate."""
+    rates = model.rates if isinstance(model, Tuned) else {}
+    groups: dict[float, Tensors] = {}
+    for name, param in model.named_parameters():
+        if param.requires_grad:
+            groups.setdefault(rates.get(name.removeprefix("backbone."), 1), []).append(param)
+    return groups
+
+
 def build_optimizers(
     model: nn.Module, settings: Settings, dtype: torch.dtype, number: Callable[[str, float], Number]
 ) -> list[Optimizer]:
     """Optimisers that cover every trainable parameter once. `number` holds a named setting."""
-    params = [param for param in model.parameters() if param.requires_grad]
     if settings.optimizer != "muon":
         decay = number("weight_decay", settings.weight_decay)
-        if settings.optimizer == "sgd":
-            return [Sgd(params, decay, settings.momentum, settings.nesterov)]
-        return [Adam(params, decay, decoupled=settings.optimizer == "adamw")]
+        return [
+            Sgd(group, decay, settings.momentum, settings.nesterov, scale)
+            if settings.optimizer == "sgd"
+            else Adam(group, decay, settings.optimizer == "adamw", scale)
+            for scale, group in _by_rate(model).items()
+        ]
 
     def companion(name: str, group: Sequence[Tensor], lr: float) -> Sgd:
         # These rates differ by orders of magnitude, so the decay is made independent of them.
@@ -152,6 +168,7 @@ def build_optimizers(
         scale = number(f"{name}_lr", lr / settings.peak_lr)
         return Sgd(group, decay, _MUON_SGD_MOMENTUM, True, scale)
 
+    params = [param for param in model.parameters() if param.requires_grad]
     momentum = number("momentum", settings.momentum)
     return [
         Muon([param for param in params if param.ndim > 2], momentum, dtype),

@@ -20,8 +20,11 @@ _STEPS_TO_DOUBLE = 200
 
 
 def training_dtype(model: nn.Module, settings: Settings, batch: Tensor) -> torch.dtype:
-    """A user's model never gets float16, whose narrow range could make it diverge."""
-    dtype = _fastest_dtype(batch) if settings.mixed_precision else torch.float32
+    """Only Rung's own networks get float16, whose narrow range could make others diverge."""
+    if not settings.mixed_precision or (settings.pretrained and not settings.runs_backbone):
+        return torch.float32
+    # A pretrained network is large, however small its inputs are.
+    dtype = _fastest_dtype(batch.new_empty(_LARGE_BATCH) if settings.pretrained else batch)
     if settings.is_built_in or (dtype == torch.bfloat16 and _runs_in_bfloat16(model, batch[:2])):
         return dtype
     return torch.float32

@@ -21,7 +21,13 @@ log = logging.getLogger(__name__)
 class TrainStep:
     """Learns from one batch. Never waits for the device, and changes its state only in place."""
 
-    def __init__(self, model: nn.Module, settings: Settings, batch: Tensor) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        settings: Settings,
+        batch: Tensor,
+        class_weights: Tensor | None = None,
+    ) -> None:
         """`batch` is like the inputs to come, and on their device."""
         self.model, self.settings, self.device = model, settings, batch.device
         self.is_graphed = settings.uses_graph and graph.is_supported(self.device)
@@ -36,6 +42,8 @@ class TrainStep:
         self.loss_scale = LossScale(self.device)
         self.optimizers = build_optimizers(model, settings, self.dtype, self._number)
         self.smoothing = self._number("label_smoothing", settings.label_smoothing)
+        if class_weights is not None:
+            self._numbers["class_weights"] = class_weights.to(self.device, copy=True)
         self.loss_sum = torch.zeros((), device=self.device, dtype=torch.float64)
         self.correct = torch.zeros((), device=self.device, dtype=torch.int64)
 
@@ -48,6 +56,8 @@ class TrainStep:
         with autocast(self.device, self.dtype):
             logits = self.model(inputs)
         log_odds = logits.float().log_softmax(1)
+        if "class_weights" in self._numbers:
+            log_odds = log_odds * self._numbers["class_weights"][labels, None]
         loss = F.nll_loss(log_odds, labels)
         if self.settings.label_smoothing:
             loss = loss.lerp(-log_odds.mean(), self.smoothing)
