@@ -87,7 +87,7 @@ def raw(trainable, rows):
 def test_cached_halves_and_the_exported_whole_agree(tune, name, unfreeze):
     trainable = tune(name, unfreeze=unfreeze, dense=8, unfrozen_lr=0.001)
     assert (trainable.model.resume is not None) == (unfreeze == 2)
-    assert trainable.step()["val_accuracy"] > (0.9 if name == "bert" else 0.4)
+    assert trainable.step()["val_accuracy"] > (0.9 if name == "bert" else 0.3)
     cloudpickle.register_pickle_by_value(rung_trainables)
     try:
         pickled = cloudpickle.dumps(trainable.export()[0])

@@ -92,7 +92,7 @@ def _text_backbone(weights: Weights) -> Backbone:
     )
     if missing := [key for key in report["missing_keys"] if not re.match("pooler|decoder", key)]:
         raise ValueError(f"its file has no weights for {min(missing)}")
-    if network._supports_sdpa:
+    if network._supports_sdpa and torch.cuda.is_available():  # On a CPU it trains more slowly.
         network.set_attn_implementation("sdpa")
     if network.config.is_encoder_decoder:
         network = network.get_encoder()
