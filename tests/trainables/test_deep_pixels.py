@@ -59,6 +59,15 @@ def test_every_depth_gives_the_plain_pictures_also_to_the_exported_model(build, 
         torch.testing.assert_close(exported(given), expected)
 
 
+@pytest.mark.parametrize("trained_on", [PLAIN, FORMS["floats"]])
+def test_a_model_of_usual_images_takes_each_usual_range(build, tmp_path, trained_on):
+    np.savez(tmp_path / "data.npz", x=trained_on, y=LABELS)
+    exported, _ = build("image", data=str(tmp_path / "data.npz"), model="linear").export()
+    expected = exported(torch.from_numpy(PLAIN.astype(np.uint8)))
+    for given in (PLAIN, PLAIN / 254.9, FORMS["16 bits"]):
+        torch.testing.assert_close(exported(torch.from_numpy(given)), expected)
+
+
 def test_16_bit_colour_keeps_its_low_bytes(tmp_path):
     def chunk(kind, data):
         return (

@@ -82,10 +82,8 @@ class ImageTrainable(Classifier):
 
     def _size_now(self) -> list[int]:
         """Over the first `shrink` of the epochs, the sides grow from 3/4 by way of 7/8."""
-        sides, shrink = (
-            self.feed.dataset.inputs.shape[1:3],
-            0 if self.tuning else self.settings.shrink,
-        )
+        sides = self.feed.dataset.inputs.shape[1:3]
+        shrink = 0 if self.tuning else self.settings.shrink
         done = len(self.losses) / self.settings.epochs
         scale = 1 if done >= shrink else 7 / 8 if done >= shrink / 2 else 3 / 4
         least = 2 ** len(self.settings.widths) + 1  # Each block's pooling must leave a pixel.

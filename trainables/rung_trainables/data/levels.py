@@ -78,10 +78,12 @@ def to_bytes(values: NDArray[Any], levels: Levels) -> NDArray[np.uint8]:
     if values.dtype == np.uint8:
         return values
     kind = kind_of(values)
-    scale = levels.get(kind) or next(iter(levels.values()), None)
-    if scale is None:
-        white = usual_white(spread(values)[3])
-        scale = 0, white if kind == "float" or values.dtype == bool else max(white, 255)
+    counts = (scale for scale in levels.values() if scale[1] > 255)  # may come in either kind
+    if (scale := levels.get(kind) or next(counts, None)) is None:
+        highest = spread(values)[3]
+        # Floats may overshoot their range, and a dark image of integers is not a mask.
+        is_fraction = values.dtype.kind in "fb"
+        scale = 0, usual_white(highest / 2 if is_fraction else max(highest, 255))
     scaled = values.astype(np.result_type(values, np.float32))
     np.clip(scaled, *scale, out=scaled)
     scaled -= scale[0]

@@ -85,6 +85,8 @@ class AnyImage(nn.Module):
         pixels = images.float()
         if pixels.shape[3] == 4 != self.channels:
             pixels = 255 + (pixels[..., :3] - 255) * pixels[..., 3:] / 255
+        if pixels.shape[3] < 4 == self.channels:
+            pixels = F.pad(pixels.expand(-1, -1, -1, 3), (0, 1), value=255)
         if pixels.shape[3] == 3 and self.channels == 1:
             pixels = pixels @ pixels.new_tensor([[0.299], [0.587], [0.114]])
         if pixels.shape[1:3] != self.size:

@@ -190,9 +190,8 @@ class Classifier:
         if self.tuning:
             self.tuning.cache(rows)
         logits = torch.cat([model(inputs) for _, inputs, _ in self.feed.chunks(rows[order], size)])
-        return logits.float().cpu()[order.argsort()], torch.from_numpy(
-            self.feed.dataset.labels[rows]
-        )
+        labels = torch.from_numpy(self.feed.dataset.labels[rows])
+        return logits.float().cpu()[order.argsort()], labels
 
     def _rows_in(self, values: Mapping[str, int]) -> int:
         if self.settings.runs_backbone:  # Its inputs say nothing of the memory that it takes.
@@ -201,9 +200,9 @@ class Classifier:
 
     def _weights(self) -> dict[str, Tensor]:
         """Of a pretrained network, only those that train."""
-        return (
-            self.tuning.trained_state(self.model) if self.tuning else dict(self.model.state_dict())
-        )
+        if self.tuning:
+            return self.tuning.trained_state(self.model)
+        return dict(self.model.state_dict())
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
         if state["classes"] != self.classes:
