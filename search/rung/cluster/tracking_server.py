@@ -14,6 +14,8 @@ from rung.cluster.credentials import TRACKING_USER
 from rung.cluster.network import LOOPBACK, listen, resolve
 from rung.errors import InputError, RungError
 from rung.store.home import Home
+from rung.tracking.private_mlflow import server_application
+from rung.tracking.store import prepare_database
 
 _TRAINING_VIEW = "#/experiments?workflowType=machine_learning"
 
@@ -45,29 +47,7 @@ def serve(*, host: str, port: int, store: str | None, artifacts: str | None) -> 
 
 
 def _application(home: Home, store: str | None, artifacts: str | None) -> Any:
-    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
-    os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # Else it downloads a price list.
-    # Requests probe for this plugin, which is unused here, and trip over each other's imports.
-    sys.modules["mlflow.server.auth"] = None  # type: ignore[assignment]
-    from fastapi import APIRouter
-    from mlflow.server import constants, fastapi_app, handlers
-
-    from rung.tracking.store import prepare_database
-
-    store, served = store or prepare_database(home), "mlflow-artifacts:/"
-    os.environ.update(
-        {
-            constants.BACKEND_STORE_URI_ENV_VAR: store,
-            constants.REGISTRY_STORE_URI_ENV_VAR: store,
-            constants.ARTIFACT_ROOT_ENV_VAR: served,
-            constants.ARTIFACTS_DESTINATION_ENV_VAR: artifacts or str(home.artifacts),
-            constants.SERVE_ARTIFACTS_ENV_VAR: "true",
-        }
-    )
-    handlers.initialize_backend_stores(store, store, served)
-    # The assistant runs programs for whoever seems local, as all do who come through a tunnel.
-    vars(fastapi_app)["assistant_router"] = APIRouter()
-    return fastapi_app.create_fastapi_app()
+    return server_application(store or prepare_database(home), artifacts or str(home.artifacts))
 
 
 def _run(app: Any, listener: socket.socket) -> None:

@@ -174,8 +174,9 @@ class Search:
 
     def _result(self, e: Trial, over_seeds: Estimate | None, change: float | None) -> TrialResult:
         sent = self.mirror_state.get(e.number)
-        is_here = self.as_of is None
-        checkpoint = e.kept_epoch and is_here and self.folder.checkpoint(e.number, e.kept_epoch)
+        checkpoint = None
+        if e.kept_epoch is not None and self.as_of is None:
+            checkpoint = self.folder.checkpoint(e.number, e.kept_epoch)
         return TrialResult(
             number=e.number,
             state=e.state,

@@ -3,10 +3,12 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 PARENT = -1
+UNKNOWN = -1
+"""In place of a checkpoint's epoch, where the run may hold any checkpoint or part of one."""
 
 
 @dataclass
@@ -19,8 +21,13 @@ class Sent:
     revision: int = 0
     status: str = "RUNNING"
     has_params: bool = False
-    epochs: int = 0
-    checkpoint: int | None = None
+    epochs: float = 0
+    """The epoch of the latest report that was sent."""
+    step: int = 0
+    """That report's step in MLflow."""
+    names: list[str] = field(default_factory=list)
+    """That report's metrics so far. It may gain more."""
+    checkpoint: float | None = None
     model_uri: str | None = None
 
 

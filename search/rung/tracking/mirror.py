@@ -2,17 +2,20 @@
 
 import json
 import logging
+import math
 import time
 from dataclasses import asdict, replace
 
+from mlflow.entities import Metric
+
 from rung.results.search import Search
 from rung.store.home import Home
-from rung.store.mirror_state import PARENT, Sent
+from rung.store.mirror_state import PARENT, UNKNOWN, Sent
 from rung.store.record import Header, SearchState
 from rung.tracking import models, names, snapshots
 from rung.tracking.runs import TRIAL_TAG, Runs, is_refusal, point
 from rung.tracking.store import is_shared
-from rung.trial import State, Trial
+from rung.trial import Report, State, Trial
 
 SNAPSHOT_SECONDS = 5
 _STATUS = {
@@ -41,7 +44,7 @@ class Mirror:
             known = {}
         for number, sent in existing.items():
             if number not in known or known[number].run_id != sent.run_id:
-                known[number] = replace(sent, status="unknown")
+                known[number] = replace(sent, status="unknown", checkpoint=UNKNOWN)
                 self._state.put(number, known[number])
         self._sent = known
 
@@ -78,25 +81,30 @@ class Mirror:
         tags = {"rung.state": trial.state.value}
         if has_ended:
             tags |= {"rung.error": trial.error[-names.MAX_VALUE :]} if trial.error else {}
-            tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.best_epoch else {}
+            tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.score else {}
+            tags["rung.checkpoint_epoch"] = str(trial.kept_epoch).lower()
         if sent is None or sent.attempt != trial.attempt:
             sent, tags = self._create_run(trial, tags), {}
-        curve = self._search.record.curve(trial.number, start=sent.epochs + 1)
-        metrics = [point(k, v, e.time, e.epoch) for e in curve for k, v in e.metrics.items()]
+        curve = self._search.record.curve(trial.number, start=sent.epochs)
+        metrics, step = _unsent_points(curve, sent)
         if has_ended and trial.state.can_win and trial.score and not trial.score.violation:
             score = self._spec.goal.value(trial.score)
-            metrics.append(point("rung.score", score, trial.started or 0, trial.best_epoch or 0))
+            metrics.append(point("rung.score", score, trial.started or 0, step))
         if not sent.has_params:
             self._runs.attach(sent, {"config.json": json.dumps(config, indent=2).encode()})
         self._runs.log(sent, metrics, None if sent.has_params else names.flat_params(config), tags)
-        sent.has_params, sent.epochs = True, curve[-1].epoch if curve else sent.epochs
-        if has_ended:
-            self._attach_results(trial, sent, is_live)
+        sent.has_params = True
+        if curve:
+            sent.epochs, sent.step, sent.names = curve[-1].epoch, step, list(curve[-1].metrics)
+        if has_ended and (log := self._search.folder.log(trial.number)).exists():
+            self._runs.attach(sent, {"output.log": log.read_bytes()})
+        self._follow_checkpoint(trial, sent, is_live)
         if has_ended or status != sent.status:
             self._runs.set_status(sent, status, trial.ended)
 
     def _create_run(self, trial: Trial, tags: dict[str, str]) -> Sent:
         if failed_attempt := self._sent.get(trial.number):
+            self._runs.artifacts(failed_attempt).remove("checkpoint")
             self._runs.client.delete_run(failed_attempt.run_id)
         tags |= {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(trial.number)}
         tags |= {"rung.variant": trial.variant} if trial.variant else {}
@@ -109,20 +117,26 @@ class Mirror:
         self._state.put(trial.number, sent)
         return sent
 
-    def _attach_results(self, trial: Trial, sent: Sent, is_live: bool) -> None:
-        folder = self._search.folder
-        if folder.log(trial.number).exists():
-            self._runs.attach(sent, {"output.log": folder.log(trial.number).read_bytes()})
-        may_be_dropped = is_live and self._spec.keep_checkpoints
-        if sent.checkpoint == trial.kept_epoch or may_be_dropped:
+    def _follow_checkpoint(self, trial: Trial, sent: Sent, is_live: bool) -> None:
+        """An outdated checkpoint goes at once. The new one comes when the trial has ended."""
+        if sent.checkpoint == trial.kept_epoch:
             return
+        artifacts = self._runs.artifacts(sent)
         if sent.checkpoint is not None:
-            self._runs.artifacts(sent).delete_artifacts("checkpoint")
-        if trial.kept_epoch:
-            source = folder.checkpoint(trial.number, trial.kept_epoch)
-            self._runs.artifacts(sent).log_artifacts(str(source), "checkpoint")
-            if trial.kept_epoch != trial.best_epoch or sent.checkpoint is not None:
-                self._runs.log(sent, tags={"rung.checkpoint_epoch": str(trial.kept_epoch)})
+            artifacts.remove("checkpoint")
+            sent.checkpoint = None
+        may_be_wasted = is_live and self._spec.keep_checkpoints and not artifacts.local_folder()
+        if trial.kept_epoch is None or may_be_wasted or _status(trial, is_live) == "RUNNING":
+            return
+        sent.checkpoint = UNKNOWN
+        self._state.put(trial.number, sent)
+        source = self._search.folder.checkpoint(trial.number, trial.kept_epoch)
+        try:
+            artifacts.add_folder(source, "checkpoint")
+        except OSError:
+            if self._search.trial(trial.number).kept_epoch == trial.kept_epoch:
+                raise
+            return  # The search dropped it just now, and the next pass follows.
         sent.checkpoint = trial.kept_epoch
 
     def _open_parent(self, header: Header, is_live: bool) -> None:
@@ -185,6 +199,17 @@ class Mirror:
         self._next_snapshot = time.monotonic() + max(
             SNAPSHOT_SECONDS, 50 * (time.monotonic() - began)
         )
+
+
+def _unsent_points(curve: list[Report], sent: Sent) -> tuple[list[Metric], int]:
+    """Also the last report's step. A step is the epoch rounded up, or the next free number."""
+    points, step = [], sent.step
+    for report in curve:
+        is_new = report.epoch > sent.epochs
+        step = max(step + is_new, math.ceil(report.epoch))
+        unsent = (name for name in report.metrics if is_new or name not in sent.names)
+        points += [point(name, report.metrics[name], report.time, step) for name in unsent]
+    return points, step
 
 
 def _status(trial: Trial, is_live: bool) -> str:

@@ -31,7 +31,7 @@ def log(runs: Runs, sent: Sent, folder: Path, register_as: str | None) -> str:
             pip_requirements=manifest["requirements"],
             metadata={"classes": manifest["classes"]},
         )
-        runs.artifacts(sent).log_artifacts(f"{scratch}/model", "model")
+        runs.artifacts(sent).add_folder(Path(scratch, "model"), "model")
     return _register(runs, sent, register_as) if register_as else f"runs:/{sent.run_id}/model"
 
 

@@ -16,6 +16,7 @@ from rung.store.home import UnknownSearch
 from rung.store.mirror_state import Sent
 from rung.store.secrets import Redactor
 from rung.tracking import snapshots
+from rung.tracking.private_mlflow import artifact_repository
 from rung.tracking.store import QUIET
 
 _SEARCHES_AT_MOST = 1000
@@ -76,15 +77,13 @@ class Tracker:
 
     def delete(self, runs: list[Sent]) -> None:
         """Deletes runs with their files, but leaves a model that the registry may point to."""
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
         from rung.tracking.runs import is_refusal
 
         with self._explaining():
             for sent in runs:
                 try:
                     if not (sent.model_uri or "").startswith("models:"):
-                        get_artifact_repository(sent.artifact_uri, self._uri).delete_artifacts()
+                        artifact_repository(sent.artifact_uri, self._uri).delete_artifacts()
                     self._client.delete_run(sent.run_id)
                 except Exception as error:
                     if not is_refusal(error):

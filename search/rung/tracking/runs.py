@@ -1,19 +1,16 @@
 """The MLflow calls that the mirror makes. Each may be repeated without changing the result."""
 
 import hashlib
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from rung.store.files import Files, write_files
+from rung.store.files import Files
 from rung.store.home import Home
 from rung.store.mirror_state import PARENT, Sent
 from rung.tracking import names
+from rung.tracking.artifacts import Artifacts
 
 SEARCH_TAG = "rung.search"
 TRIAL_TAG = "rung.trial"
@@ -27,7 +24,7 @@ class Runs:
 
     def __init__(self, uri: str, home: Home, name: str, search_id: str) -> None:
         self.client = MlflowClient(uri, uri)
-        self._uri, self._search_id = uri, search_id
+        self._uri, self._home, self._search_id = uri, home, search_id
         self._experiment = self._find_experiment(name, home)
 
     def _find_experiment(self, name: str, home: Home) -> str:
@@ -97,13 +94,11 @@ class Runs:
             self.client.set_terminated(sent.run_id, status, int(ended * 1000) if ended else None)
         sent.status = status
 
-    def artifacts(self, sent: Sent) -> ArtifactRepository:
-        return get_artifact_repository(sent.artifact_uri, tracking_uri=self._uri)
+    def artifacts(self, sent: Sent) -> Artifacts:
+        return Artifacts(sent.artifact_uri, self._uri, self._home)
 
     def attach(self, sent: Sent, files: Files) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), files)
-            self.artifacts(sent).log_artifacts(folder)
+        self.artifacts(sent).attach(files)
 
 
 def point(name: str, value: float, time: float, step: int) -> Metric:

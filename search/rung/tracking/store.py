@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
+from rung.tracking.private_mlflow import create_tables
 
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -50,10 +51,8 @@ def prepare_database(home: Home) -> str:
     with FileLock(home.own / "mlflow.lock"):
         if not home.database.exists():
             os.environ.update(QUIET)
-            from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
             draft = home.own / f"mlflow-{os.getpid()}.db"
-            SqlAlchemyStore(_sqlite_uri(draft), home.artifacts.as_uri()).engine.dispose()
+            create_tables(_sqlite_uri(draft), home.artifacts.as_uri())
             with closing(sqlite3.connect(draft)) as database:
                 database.execute("PRAGMA journal_mode = WAL")
             draft.rename(home.database)

@@ -1,0 +1,47 @@
+"""Says what to repair in tracking/private_mlflow.py when a new MLflow moves its insides."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import rung
+
+USED = {
+    "mlflow.store.artifact.artifact_repository_registry:get_artifact_repository": ["tracking_uri"],
+    "mlflow.store.artifact.artifact_repo:ArtifactRepository.delete_artifacts": ["artifact_path"],
+    "mlflow.store.artifact.artifact_repo:ArtifactRepository.log_artifacts": ["artifact_path"],
+    "mlflow.store.tracking.sqlalchemy_store:SqlAlchemyStore": ["db_uri", "default_artifact_root"],
+    "mlflow.server.constants:BACKEND_STORE_URI_ENV_VAR": [],
+    "mlflow.server.constants:REGISTRY_STORE_URI_ENV_VAR": [],
+    "mlflow.server.constants:ARTIFACT_ROOT_ENV_VAR": [],
+    "mlflow.server.constants:ARTIFACTS_DESTINATION_ENV_VAR": [],
+    "mlflow.server.constants:SERVE_ARTIFACTS_ENV_VAR": [],
+    "mlflow.server.handlers:initialize_backend_stores": ["default_artifact_root"],
+    "mlflow.server.fastapi_app:assistant_router": [],
+    "mlflow.server.fastapi_app:create_fastapi_app": [],
+}
+LOOK = f"""
+import inspect, pkgutil
+for name, parameters in {USED!r}.items():
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        print(name, "is gone")
+        continue
+    for parameter in parameters:
+        if parameter not in inspect.signature(found).parameters:
+            print(name, "no longer takes", parameter)
+"""
+
+
+def test_mlflow_still_has_what_rung_uses():
+    """In a process of its own, since importing MLflow's server changes the environment."""
+    look = subprocess.run([sys.executable, "-c", LOOK], capture_output=True, text=True, check=True)
+    assert not look.stdout, f"update tracking/private_mlflow.py:\n{look.stdout}"
+
+
+def test_no_other_file_imports_mlflows_insides():
+    private = re.compile(r"(from|import) mlflow\.(store|server|utils|protos|tracking)")
+    files = [f for f in Path(rung.__file__).parent.rglob("*.py") if private.search(f.read_text())]
+    assert [file.name for file in files] == ["private_mlflow.py"]
