@@ -45,6 +45,11 @@ class Search:
     def name(self) -> str:
         return self.spec.name
 
+    @property
+    def is_over_seeds(self) -> bool:
+        """Whether configs are ranked by their mean over seeds."""
+        return self.spec.repeats > 1 or self.kind == "retrain"
+
     def recorded(self) -> list[Trial]:
         """The record's own rows, by trial number."""
         revision = max((trial.revision for trial in self._trials.values()), default=0)
@@ -63,8 +68,7 @@ class Search:
         trials = self.recorded()
         if self.state() != SearchState.RUNNING:
             trials = [trial.interrupted() for trial in trials]
-        over_seeds = self.spec.repeats > 1 or self.kind == "retrain"
-        return rank(trials, over_seeds=over_seeds)
+        return rank(trials, over_seeds=self.is_over_seeds)
 
     def trials(self, top: int | None = None) -> list[TrialResult]:
         """The leaderboard, the best first; with `top`, only that many configs."""
