@@ -33,7 +33,7 @@ from rung_trainables.data.folders import sort_files
 from rung_trainables.data.images import list_images, load_images
 from rung_trainables.data.splits import split
 from rung_trainables.image import ImageTrainable
-from rung_trainables.preflight import preflight
+from rung_trainables.pretrained.weights import find_weights
 from rung_trainables.settings import ImageSettings
 
 EXAMPLE = YAML(typ="safe").load(ROOT / "examples/pretrained/photos.yaml")
@@ -130,8 +130,7 @@ def parse() -> argparse.Namespace:
 
 
 def main(args: argparse.Namespace, scratch: Path) -> None:
-    constants = {k: v for k, v in EXAMPLE["parameters"].items() if not isinstance(v, dict)}
-    preflight("image", constants, Path())
+    find_weights("image", EXAMPLE["parameters"]["pretrained"])
     budget = {name: getattr(args, name) for name in ("trials", "epochs", "seed")}
     sets = []
     for source in args.data:

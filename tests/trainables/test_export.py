@@ -1,14 +1,20 @@
 """Exported models stand alone and agree with `predict`."""
 
+import base64
+import io
 import subprocess
 import sys
 
 import cloudpickle
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 import rung_trainables
+from rung.tracking.loader import WeightedModels
+from rung_trainables import image, text
 from rung_trainables.models.pixels import AnyImage
 
 OWN = """
@@ -97,3 +103,48 @@ def test_images_of_another_shape_are_converted(pixel, channels, expected):
 def test_channels_first_images_are_refused():
     with pytest.raises(ValueError, match=r"channels last, not \(2, 3, 8, 8\)"):
         AnyImage(8, 8, 3)(torch.zeros(2, 3, 8, 8))
+
+
+@pytest.mark.parametrize(
+    "parameters", [{"batch_norm": True}, {"recipe": "fast"}, {"model": "linear"}, None]
+)
+def test_a_checkpoint_alone_gives_the_exported_model(build, parameters):
+    trainable = build("text" if parameters is None else "image", train_size=64, **parameters or {})
+    trainable.step()
+    exported, example = trainable.export()
+    config = trainable.settings.model_dump(exclude_unset=True) | {"data": "gone"}
+    restored = (text if parameters is None else image).from_checkpoint(
+        config, trainable.state_dict()
+    )
+    torch.testing.assert_close(restored(example), exported(example))
+
+
+def test_a_logged_model_takes_images_in_every_form(build):
+    exported, _ = build("image").export()
+    model = WeightedModels([(exported, 0.25), (exported, 0.75)], [], "image")
+    pixels = np.random.default_rng(0).integers(256, size=(2, 8, 8), dtype=np.uint8)
+    pixels[:, 0] = 0  # So the BMP files end in zeros, which NumPy's strings drop.
+    files = []
+    for plane in pixels:
+        Image.fromarray(plane).save(file := io.BytesIO(), "bmp")
+        files.append(file.getvalue())
+    texts = [base64.b64encode(file).decode() for file in files]
+    paletted = [Image.fromarray(255 - plane) for plane in pixels]
+    for each in paletted:
+        each.putpalette(np.arange(256, dtype=np.uint8)[::-1].repeat(3).tobytes())
+    forms = [
+        *(pixels, pixels[..., None], pixels.astype(int), list(pixels), pixels.tolist()),
+        *(files, texts, np.array(texts), pd.Series(files), pd.DataFrame({"photo": texts})),
+        {"photo": np.array(texts)},
+        [{"photo": np.array(encoded)} for encoded in texts],
+        paletted,
+    ]
+    expected = exported(torch.tensor(pixels)).numpy()
+    for form in forms:
+        np.testing.assert_allclose(model.predict(form), expected, atol=1e-5)
+    np.testing.assert_allclose(model.predict(files[0]), expected[:1], atol=1e-5)
+    assert model.predict([pixels[0], pixels[1, :5]]).shape == (2, 10)
+    with pytest.raises(ValueError, match="one column of images"):
+        model.predict(pd.DataFrame({"id": ["a", "b"], "photo": texts}))
+    with pytest.raises(ValueError, match="one image's"):
+        model.predict(pixels[0, :, :, None].repeat(3, 2))

@@ -20,7 +20,10 @@ from ruamel.yaml import YAML
 
 import rung_trainables
 from cuda_doubles import Card
-from rung_trainables.preflight import preflight
+from rung.api.pretrained import fetch_pretrained
+from rung.errors import InputError
+from rung.spec.model import Spec
+from rung_trainables import image, text
 from rung_trainables.pretrained import tuning, weights
 from rung_trainables.settings import check, ignored_parameters
 
@@ -71,6 +74,13 @@ def tune(build, models):
     return tune
 
 
+def preflight(kind, name, folder, **keys):
+    parameters = {"data": "any", "pretrained": {"values": [None, name]}}
+    metric = {"name": "val_loss", "goal": "minimize"}
+    spec = {"name": "s", "trainable": kind, "metric": metric, "parameters": parameters}
+    fetch_pretrained(Spec.model_validate(spec | keys), folder)
+
+
 def stored(state):
     torch.save(state, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
@@ -95,6 +105,10 @@ def test_cached_halves_and_the_exported_whole_agree(tune, name, unfreeze):
         cloudpickle.unregister_pickle_by_value(rung_trainables)
     found = pickle.loads(pickled)(raw(trainable, trainable.splits.test))
     np.testing.assert_allclose(found, trainable.predict("test")[0], atol=1e-3)
+    config = trainable.settings.model_dump(exclude_unset=True) | {"data": "gone"}
+    restore = (text if name == "bert" else image).from_checkpoint
+    restored = restore(config, stored(trainable.state_dict()))
+    torch.testing.assert_close(restored(raw(trainable, trainable.splits.test)), found)
 
 
 def test_images_get_the_models_own_size_and_scale(tune, models):
@@ -103,11 +117,11 @@ def test_images_get_the_models_own_size_and_scale(tune, models):
     transform = timm.data.create_transform(
         **timm.data.resolve_model_data_config(network) | {"crop_pct": 1}
     )
-    image = Image.fromarray(
+    photo = Image.fromarray(
         np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
     )
-    found = trainable.export()[0][1].backbone(torch.tensor(np.asarray(image))[None])
-    torch.testing.assert_close(found, network.eval()(transform(image)[None]), rtol=1e-4, atol=1e-4)
+    found = trainable.export()[0][1].backbone(torch.tensor(np.asarray(photo))[None])
+    torch.testing.assert_close(found, network.eval()(transform(photo)[None]), rtol=1e-4, atol=1e-4)
     assert tune("vit", image_size=16).export()[0][1].backbone.fit.size == (16, 16)
 
 
@@ -185,7 +199,7 @@ def test_a_network_that_cannot_be_cached_trains_alike(tune, monkeypatch):
 
 
 def test_heads_share_one_graph_and_backbones_run_eagerly(tune, monkeypatch):
-    tune("vit")  # Loading forks the random generator, which the double has replaced.
+    tune("vit", unfreeze=1)  # Loading forks the random generator, which the double has replaced.
     card = Card(monkeypatch)
     for split_seed in (0, 1):
         parameters = {"split_seed": split_seed, "class_weights": "balanced", "dropout": 0.1}
@@ -210,8 +224,8 @@ def test_a_warm_head_imports_no_model_library_and_an_export_needs_no_folder(
             inputs = raw(trainable, trainable.splits.val)
             if name == "resnet":
                 files = [io.BytesIO() for _ in inputs]
-                for file, image in zip(files, inputs, strict=True):
-                    Image.fromarray(image[..., 0].numpy()).save(file, "png")
+                for file, pixels in zip(files, inputs, strict=True):
+                    Image.fromarray(pixels[..., 0].numpy()).save(file, "png")
                 inputs = [base64.b64encode(file.getvalue()).decode() for file in files]
             cases.append((cloudpickle.dumps(exported), inputs, trainable.predict("val")[0]))
             shutil.rmtree(copy)
@@ -258,7 +272,7 @@ def test_weights_are_fetched_once_and_code_never(models, tmp_path, monkeypatch):
         "huggingface_hub.try_to_load_from_cache", lambda *_, **__: f"{hub}/config.json"
     )
     for _ in range(2):
-        preflight("text", {"data": "any", "pretrained": "maker/model"}, tmp_path)
+        preflight("text", "maker/model", tmp_path)
     assert calls == ["maker/model"] * 2  # the small files, then the weights
     assert {file.name for file in hub.iterdir()} == {f.name for f in (models / "bert").iterdir()}
 
@@ -283,15 +297,16 @@ def test_preflight_says_what_to_fetch(models, tmp_path, monkeypatch, kind, name,
         (tmp_path / name / "config.json").write_text(json.dumps(harm))
     elif harm:
         (tmp_path / name / harm).unlink()
-    with pytest.raises(ValueError, match=message):
-        preflight(kind, {"data": "any", "pretrained": name}, tmp_path)
+    with pytest.raises(InputError, match=message):
+        preflight(kind, name, tmp_path)
 
 
 def test_preflight_says_what_to_install(monkeypatch):
     monkeypatch.setattr(weights, "find_spec", lambda name: None)
-    preflight("image", {"data": "any"}, Path())
-    with pytest.raises(ValueError, match=r"needs timm, .*\[pretrained\]"):
-        preflight("image", {"data": "any", "pretrained": "any"}, Path())
+    preflight("image", "any", Path(), pip=["timm"])
+    for name, keys in (("any", {}), ("", {"variants": {"v": {"pretrained": "any"}}})):
+        with pytest.raises(InputError, match=r"needs timm, .*\[pretrained\]"):
+            preflight("image", name, Path(), **keys)
 
 
 def test_weights_that_do_not_fit_their_config_are_refused(tune, models, tmp_path):

@@ -125,3 +125,7 @@ def test_nothing_to_predict_is_an_error(tmp_path):
     for path, message in ((tmp_path, "holds no images"), (tmp_path / "gone", "nothing at")):
         with pytest.raises(ValueError, match=message):
             read_inputs("image", [path])
+    for name, message in (("t.csv", "no column 'title'. Put that"), ("t.jpg", "is no table")):
+        (tmp_path / name).write_text("a,b\n1,2\n")
+        with pytest.raises(ValueError, match=message):
+            read_inputs("text", [tmp_path / name], "title")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,18 +16,19 @@ from rung_trainables.data.cache import DECODING
 from rung_trainables.data.dataset import Dataset, Indices
 from rung_trainables.data.files import digest
 from rung_trainables.data.images import load_images
+from rung_trainables.data.levels import Levels
 from rung_trainables.data.splits import split
 from rung_trainables.errors import InputError
 from rung_trainables.models.cnn import build_cnn
-from rung_trainables.models.exported import ReadImages
+from rung_trainables.models.exported import Exported, ReadImages
 from rung_trainables.models.fast import build_fast
 from rung_trainables.models.own import build_own, check_output
 from rung_trainables.models.pixels import ImageNetwork, Normalize
 from rung_trainables.models.resnet import build_resnet
-from rung_trainables.pretrained.tuning import FineTuning, Task
-from rung_trainables.pretrained.weights import find_weights
+from rung_trainables.pretrained.tuning import FineTuning, Task, restore_tuned
+from rung_trainables.pretrained.weights import Weights, find_weights
 from rung_trainables.settings import RESNETS, ImageSettings
-from rung_trainables.training.classifier import Classifier
+from rung_trainables.training.classifier import Classifier, exported
 
 _SAMPLE_VALUES = 2**21  # pixel statistics come from this many values of the training split
 
@@ -40,7 +41,7 @@ class ImageTrainable(Classifier):
     def __init__(self, config: Mapping[str, Any], settled: Mapping[str, Any] | None = None) -> None:
         settings = ImageSettings.parse(config)
         weights = find_weights("image", settings.pretrained) if settings.pretrained else None
-        size = (settings.size or weights.image_size) if weights else None
+        size = _input_size(settings, weights) if weights else None
         dataset = load_images(settings, settled, size)
         splits = split(
             dataset.labels, dataset.parts, dataset.keys, settings, settled, classes=dataset.classes
@@ -61,18 +62,21 @@ class ImageTrainable(Classifier):
         size = {"size": dataset.inputs.shape[1:3]} if is_default else {}
         return (splits := super().settled()) and splits | size | {"levels": dataset.levels}
 
+    def state_dict(self) -> dict[str, Any]:
+        """Adds how the images were decoded, so that `from_checkpoint` needs no data."""
+        dataset = self.feed.dataset
+        pixels = {"shape": list(dataset.inputs.shape[1:]), "levels": dict(dataset.levels)}
+        return super().state_dict() | {"pixels": pixels}
+
     def export(self) -> tuple[nn.Module, NDArray[np.uint8]]:
         """A CPU module from images to class probabilities, and a made-up input.
 
         It takes a tensor [N, H, W, C], or a list of arrays or of encoded files.
         """
-        height, width, channels = self.feed.dataset.inputs.shape[1:]
-        read = ReadImages((height, width), channels, self.feed.dataset.levels)
-        needs = ["torchvision"] if self.settings.model in RESNETS else []
-        module = self._exported("image", read, ["pillow", *needs])
-        vars(module).update(input_shape=(-1, -1, -1, -1), column=self.settings.image_column)
-        shape = (2, height, width, channels)
-        return module, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        dataset = self.feed.dataset
+        shape = dataset.inputs.shape[1:]
+        module = _exported(self.settings, self._exported_model(), shape, dataset.levels)
+        return module, _noise(shape)
 
     def _augment(self, inputs: Tensor, rows: Indices, generator: torch.Generator) -> Tensor:
         if self.tuning and not self.settings.augments:
@@ -92,6 +96,37 @@ class ImageTrainable(Classifier):
     def _validation_logits(self, inputs: Tensor) -> Tensor:
         logits: Tensor = self.model(inputs, *([] if self.tuning else [self.settings.val_views]))
         return logits
+
+
+def from_checkpoint(config: Mapping[str, Any], state: Mapping[str, Any]) -> Exported:
+    """What `export` would give for a trial's state, without reading its data."""
+    settings, shape = ImageSettings.parse(config), state["pixels"]["shape"]
+    if settings.pretrained:
+        weights = find_weights("image", settings.pretrained)
+        model = restore_tuned(settings, weights, _input_size(settings, weights), state)
+    else:
+        model = _build_model(settings, torch.from_numpy(_noise(shape)), len(state["classes"]))
+        model.load_state_dict(state["model"])
+    return _exported(settings, model, shape, state["pixels"]["levels"])
+
+
+def _exported(
+    settings: ImageSettings, model: nn.Module, shape: Sequence[int], levels: Levels
+) -> Exported:
+    read = ReadImages((shape[0], shape[1]), shape[2], levels)
+    needs = ["torchvision"] if settings.model in RESNETS else []
+    module = exported("image", settings, read, model, ["pillow", *needs])
+    vars(module)["input_shape"] = (-1, -1, -1, -1)
+    return module
+
+
+def _noise(shape: Sequence[int]) -> NDArray[np.uint8]:
+    """Two made-up images."""
+    return np.random.default_rng(0).integers(256, size=(2, *shape), dtype=np.uint8)
+
+
+def _input_size(settings: ImageSettings, weights: Weights) -> tuple[int, int]:
+    return settings.size or weights.image_size
 
 
 @lru_cache(maxsize=2)

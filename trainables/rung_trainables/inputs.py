@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rung_trainables.data.arrays import read_npz_images
+from rung_trainables.data.dataset import NoColumnError
 from rung_trainables.data.delimited import read_lines
 from rung_trainables.data.files import list_files
 from rung_trainables.data.images import list_images
@@ -53,6 +54,15 @@ def _texts(file: Path, columns: Sequence[str]) -> Iterator[Named]:
         lines = ((number, line.strip()) for number, line in enumerate(read_lines(file), 1))
         yield from ((f"line {number} of {file}", line) for number, line in lines if line)
         return
-    wanted = Columns((*columns, *TEXT_COLUMNS), ())
-    for place, text, _ in read_rows(file, wanted):
-        yield f"{place} of {file}", text
+    if file.suffix.lower() not in TABLE_ENDINGS:
+        raise InputError(
+            f"{file} is no table, and this model classifies texts. "
+            f"Give them as {', '.join(TABLE_ENDINGS)}, or one on each line of a .txt file."
+        )
+    try:
+        for place, text, _ in read_rows(file, Columns((*columns, *TEXT_COLUMNS), ())):
+            yield f"{place} of {file}", text
+    except NoColumnError:
+        raise InputError(
+            f"{file} has no column {(*columns, *TEXT_COLUMNS)[0]!r}. Put that name above the texts."
+        ) from None

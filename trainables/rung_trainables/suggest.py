@@ -23,6 +23,7 @@ from rung_trainables.settings import TextSettings
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _LABEL_WORDS = ("label", "class", "target", "categor", "sentiment", "intent", "topic", "is_")
+_OF_PROJECTS = ("*.py", "pyproject.toml", "search.yaml")
 _UNEVEN = 3  # times the rows of the smallest class
 _ENOUGH_TO_UNFREEZE = 2000  # texts
 
@@ -58,6 +59,15 @@ schedule: cosine
 lr: {min: 3e-4, max: 3e-2, log: true}
 dropout: {min: 0.0, max: 0.5}""",
 )
+
+
+def is_data(path: Path) -> bool:
+    """Whether this names data to write a spec for, and not a project's folder, old or new."""
+    if not path.is_dir():
+        return path.exists() or path.suffix.lower() in (".npz", *TABLE_ENDINGS)
+    if Path.cwd().is_relative_to(path.resolve()) or any(any(path.glob(p)) for p in _OF_PROJECTS):
+        return False
+    return bool(list_images(path) or list_files(path, TABLE_ENDINGS))
 
 
 def suggest_spec(path: Path | str, folder: Path = Path()) -> str:

@@ -17,13 +17,14 @@ from rung_trainables.data.ragged import Ragged
 from rung_trainables.data.splits import split
 from rung_trainables.data.texts import Corpus, load_texts
 from rung_trainables.models.backbones import NO_TOKEN
+from rung_trainables.models.exported import Exported
 from rung_trainables.models.own import build_own, check_output
 from rung_trainables.models.words import FIRST_WORD, Encoder, build_average, tokenize
 from rung_trainables.pretrained.loading import load_tokenizer
-from rung_trainables.pretrained.tuning import FineTuning, Task
+from rung_trainables.pretrained.tuning import FineTuning, Task, restore_tuned
 from rung_trainables.pretrained.weights import Weights, find_weights
 from rung_trainables.settings import TextSettings
-from rung_trainables.training.classifier import Classifier
+from rung_trainables.training.classifier import Classifier, exported
 from rung_trainables.training.feed import Feed
 
 Words = tuple[str, ...]
@@ -71,8 +72,7 @@ class TextTrainable(Classifier):
             encoder = load_tokenizer(self.tuning.task.weights, self.settings.max_tokens)
         else:
             encoder = Encoder(self.words, self.length)
-        module = self._exported("text", encoder, [])
-        vars(module)["column"] = self.settings.text_column
+        module = exported("text", self.settings, encoder, self._exported_model(), [])
         return module, ["An example text.", "And a second one."]
 
     def _load_model(self, state: Mapping[str, Any]) -> None:
@@ -83,6 +83,18 @@ class TextTrainable(Classifier):
         if saved != (self.words, self.length):  # it was trained on other rows
             self.words, self.length = saved
             self.feed = Feed(_encode(self.corpus, *saved), self.device, self.settings.stream)
+
+
+def from_checkpoint(config: Mapping[str, Any], state: Mapping[str, Any]) -> Exported:
+    """What `export` would give for a trial's state, without reading its data."""
+    settings = TextSettings.parse(config)
+    if settings.pretrained:
+        weights = find_weights("text", settings.pretrained)
+        model = restore_tuned(settings, weights, None, state)
+        return exported("text", settings, load_tokenizer(weights, settings.max_tokens), model, [])
+    model = build_average(settings, len(state["classes"]))
+    model.load_state_dict(state["model"])
+    return exported("text", settings, Encoder(state["words"].split(), state["length"]), model, [])
 
 
 @lru_cache(maxsize=1)

@@ -2,6 +2,7 @@
 
 from rung.api.checking import check
 from rung.api.managing import delete, stop
+from rung.api.predicting import predict
 from rung.api.reading import best, logs, open_search, searches, status, trials, write_report
 from rung.api.resuming import resume
 from rung.api.retraining import continue_training, ensemble, retrain
@@ -38,6 +39,7 @@ __all__ = [
     "init",
     "logs",
     "open_search",
+    "predict",
     "resume",
     "retrain",
     "run",

@@ -9,7 +9,9 @@ _POSITIONALS = {
     "search": {"help": "an id, or a name for the latest search of that name"},
     "searches": {"nargs": "+", "metavar": "search", "help": "where the members come from"},
     "overrides": {"nargs": "*", "metavar": "KEY=VALUE", "help": "such as parameters.lr=0.01"},
-    "folder": {"nargs": "?", "default": "."},
+    "folder": {"nargs": "?", "default": ".", "help": "where to write, or your images or texts"},
+    "model": {"help": "a registered name, NAME/VERSION, or a search"},
+    "inputs": {"nargs": "+", "metavar": "file", "help": "images, folders or a table of texts"},
 }
 _FLAG = {"action": "store_true"}
 _COUNT = {"type": int, "metavar": "N"}
@@ -77,6 +79,7 @@ _COMMANDS = {
         "weight the best trials into one model",
         f"searches --top --members --all-data --register {_ANYWHERE}",
     ),
+    "predict": ("classify images or texts with a trained model", f"model inputs {_ANYWHERE}"),
     "report": ("write a one-file HTML report", f"search --output {_ANYWHERE}"),
     "delete": ("remove a search, with its checkpoints and MLflow runs", f"search {_ANYWHERE}"),
     "ui": ("serve the MLflow UI", "--port"),

@@ -12,7 +12,7 @@ from rung.errors import InputError
 from rung.results.search import Search
 from rung.spec.yaml_text import parse_yaml
 from rung.store.record import SearchState
-from rung.views import summaries, tables
+from rung.views import predictions, summaries, tables
 
 T = TypeVar("T")
 
@@ -144,6 +144,10 @@ def do_continue(a: Namespace) -> None:
 def do_ensemble(a: Namespace) -> None:
     options = _given(a, "top", "all_data", "register", "address")
     _show(a, api.ensemble(a.searches, trials=a.members or (), **options), summaries.show_outcome)
+
+
+def do_predict(a: Namespace) -> None:
+    _show(a, api.predict(a.model, a.inputs, address=a.address), predictions.show)
 
 
 def do_report(a: Namespace) -> None:

@@ -22,6 +22,10 @@ Indices = NDArray[np.int64]
 LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target", "category")
 
 
+class NoColumnError(InputError):
+    """A table lacks a column that was asked for."""
+
+
 class Part(IntEnum):
     """The split that the data itself puts a row in."""
 
@@ -84,7 +88,7 @@ def find_column(columns: Sequence[str], field: str, wanted: Sequence[str], sourc
     """Like `match_column`, but raises an error that names the parameter `field`."""
     column = match_column(columns, wanted)
     if column is None:
-        raise InputError(
+        raise NoColumnError(
             f"{field}: {source} has no column {' or '.join(map(repr, wanted))}. "
             f"Set {field} to one of: {', '.join(repr(name[:60]) for name in columns[:50])}."
         )

@@ -49,11 +49,9 @@ def read_image(
         has_low_bytes = image.mode in ("RGB", "RGBA") and ";16" in _raw_mode(image)
         if image.format == "TIFF" and _is_stack(image):
             raise ValueError("it is a stack of pages; save each as a file")
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode[0] in "IF":
-            return np.asarray(image)
         if not has_low_bytes:
-            return _on_white(image)
+            return upright(image)
+        ImageOps.exif_transpose(image, in_place=True)
         values = np.asarray(image).astype(np.uint16)
     del image
     # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
@@ -68,6 +66,12 @@ def read_image(
         values[..., :3] <<= 8
         values[..., :3] |= np.asarray(image)[..., :3]
     return values
+
+
+def upright(image: Image.Image) -> Image.Image | NDArray[Any]:
+    """Turns it in place by its EXIF tag. Gives it in grey or RGB or, if it is deep, its values."""
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image) if image.mode[0] in "IF" else _on_white(image)
 
 
 def to_rgb(image: Image.Image | NDArray[Any], size: Size, levels: Levels) -> Pixels:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rung_trainables.data.dataset import LABEL_COLUMNS, find_column, match_column
+from rung_trainables.data.dataset import LABEL_COLUMNS, NoColumnError, find_column, match_column
 from rung_trainables.data.delimited import (
     MAX_CHARACTERS,
     find_header,
@@ -52,8 +52,8 @@ class Columns(NamedTuple):
             return text, None
         try:
             return text, find_column(header, "label_column", self.label, file)
-        except InputError as error:
-            raise (error if match_column(header, self.label) else UnlabelledError(error)) from None
+        except NoColumnError as error:
+            raise UnlabelledError(error) from None
 
 
 def read_table(file: Path, columns: Columns) -> list[tuple[str, str]]:

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
-from rung_trainables.data.image_file import Encoded, Size, read_pixels
+from rung_trainables.data.image_file import Encoded, Size, read_pixels, to_rgb, upright
 from rung_trainables.data.levels import Levels, to_bytes
 from rung_trainables.models.pixels import AnyImage
 
@@ -43,7 +44,7 @@ class Exported(nn.Sequential):
 
 
 class ReadImages(nn.Module):
-    """Treats arrays and image files as the training data was treated.
+    """Treats arrays, Pillow images and files as the training data was treated.
 
     A file is given as bytes, in base64 or as a `Path`. A string is never taken for a path, which
     would let the clients of a served model read the server's files.
@@ -54,12 +55,17 @@ class ReadImages(nn.Module):
         self.size, self.levels, self.fit = size, levels, AnyImage(*size, channels)
 
     def forward(self, images: Tensor | Sequence[Any], first: int = 0) -> Tensor:
+        shape = tuple(getattr(images, "shape", ()))
+        if len(shape) == 3 and shape[2] in (1, 3, 4) and shape[2] != self.size[1]:
+            raise ValueError("These pixels are one image's, [H, W, C]. Put it in a list.")
         if isinstance(images, Tensor) and images.dtype == torch.uint8:
             return self.fit.forward(images)
         rows = (self._pixels(image, place) for place, image in enumerate(images, first))
         return torch.cat([self.fit(torch.tensor(pixels)[None]) for pixels in rows])
 
     def _pixels(self, image: Any, place: int) -> Any:
+        if isinstance(image, Image.Image):
+            return to_rgb(upright(image.copy()), self.size, self.levels)
         if isinstance(image, Path):
             return read_pixels(Encoded(str(image), image), self.size, self.levels)
         if isinstance(image, str):

@@ -75,9 +75,7 @@ class FineTuning:
         self.cache(np.concatenate([splits.train, splits.val]))
 
         fitted = _fit(task, cut, splits.train.tobytes(), settings.class_weights)
-        sizes = [len(fitted.centre), *settings.dense, len(fitted.bias)]
-        head = Head(fitted._asdict(), build_dense(sizes, settings.dropout))
-        self.model = Tuned(head, backbone, cut.above if cut else None, rates)
+        self.model = Tuned(_head(fitted, settings), backbone, cut.above if cut else None, rates)
 
     def cache(self, rows: Indices) -> None:
         """Computes what is missing of these rows in one go, and not batch by batch."""
@@ -92,12 +90,7 @@ class FineTuning:
 
     def completed(self, state: Mapping[str, Any], model: nn.Module) -> dict[str, Tensor]:
         """A checkpoint's weights, with the pretrained ones for blocks that it had left frozen."""
-        if state.get("pretrained") != self.task.weights.id:
-            raise InputError(
-                f"pretrained: the checkpoint was not trained from the weights that "
-                f"{self.task.weights.name!r} now has. Name those that it was trained from; "
-                "NAME@COMMIT picks an earlier version."
-            )
+        _check_origin(state, self.task.weights)
         own = self.trained_state(model)
         if any(name.startswith("backbone.") for name in state["model"].keys() - own.keys()):
             raise InputError("unfreeze: the checkpoint trained more blocks. Keep or raise it.")
@@ -107,6 +100,30 @@ class FineTuning:
         """A copy of the trained model that takes raw inputs."""
         backbone = copy.deepcopy(model.backbone) if model.backbone else self.task.backbone()
         return Tuned(copy.deepcopy(model.head), backbone)
+
+
+def restore_tuned(
+    settings: Settings, weights: Weights, size: tuple[int, int] | None, state: Mapping[str, Any]
+) -> nn.Module:
+    """The whole model of a checkpoint, which takes raw inputs."""
+    _check_origin(state, weights)
+    fitted = Discriminant(*(state["model"][f"head.{name}"] for name in Discriminant._fields))
+    model = Tuned(_head(fitted, settings), copy.deepcopy(load_backbone(weights, size)))
+    model.load_state_dict(model.state_dict() | state["model"])
+    return model
+
+
+def _check_origin(state: Mapping[str, Any], weights: Weights) -> None:
+    if state.get("pretrained") != weights.id:
+        raise InputError(
+            f"pretrained: the checkpoint was not trained from the weights that {weights.name!r} "
+            "now has. Name those that it was trained from; NAME@COMMIT picks an earlier version."
+        )
+
+
+def _head(fitted: Discriminant, settings: Settings) -> Head:
+    sizes = [len(fitted.centre), *settings.dense, len(fitted.bias)]
+    return Head(fitted._asdict(), build_dense(sizes, settings.dropout))
 
 
 def _unfreeze(backbone: Backbone, settings: Settings) -> dict[str, float]:

@@ -249,23 +249,27 @@ class Classifier:
     def _labels_id(self) -> int:
         return zlib.crc32(self.feed.dataset.labels.tobytes())
 
-    def _exported(self, kind: str, prepare: nn.Module, needs: list[str]) -> nn.Module:
-        """The model behind the layer that reads raw inputs, for which it `needs` libraries."""
-        module = Exported(prepare, self._exported_model(), nn.Softmax(1)).eval()
-        if self.tuning:
-            needs, module.rows_at_once = needs + REQUIREMENTS[kind], _PRETRAINED_ROWS
-        module.kind, module.requirements = kind, tuple(sorted({"numpy", "torch", *needs}))
-        return module
-
     def _exported_model(self) -> nn.Module:
         """A copy for the CPU or, of a user's model that runs only on a GPU, for that."""
         if self.tuning:
-            return self.tuning.whole(self.model).requires_grad_(False).cpu()
+            return self.tuning.whole(self.model).cpu()
         model = copy.deepcopy(self.model).requires_grad_(False).eval()
         sample = torch.from_numpy(self.feed.dataset.inputs[self.splits.train[:2]])
         if self.settings.is_built_in or runs_on_cpu(model, sample):
             return model.cpu()
         return OnDevice(model, self.device)
+
+
+def exported(
+    kind: str, settings: Settings, prepare: nn.Module, model: nn.Module, needs: list[str]
+) -> Exported:
+    """The model behind the layer that reads raw inputs, for which it `needs` libraries."""
+    module = Exported(prepare, model, nn.Softmax(1)).requires_grad_(False).eval()
+    if settings.pretrained:
+        needs, module.rows_at_once = needs + REQUIREMENTS[kind], _PRETRAINED_ROWS
+    module.kind, module.requirements = kind, tuple(sorted({"numpy", "torch", *needs}))
+    module.column = getattr(settings, f"{kind}_column")
+    return module
 
 
 def _as_tensors(held_out: HeldOut) -> dict[str, Tensor]:
