@@ -1,7 +1,7 @@
 """Nested parameter values, and their flat form with dotted names."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 Params = dict[str, Any]
@@ -43,6 +43,21 @@ def lookup(params: Mapping[str, Any], name: str) -> Any:
             raise KeyError(name)
         value = value[key]
     return value
+
+
+def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The dotted names whose values differ between the configs, or that only some have."""
+    flats = [flatten(config) for config in configs]
+    return [
+        name
+        for name in dict.fromkeys(name for flat in flats for name in flat)
+        if len({identity(flat[name]) if name in flat else None for flat in flats}) > 1
+    ]
+
+
+def is_number(value: Any) -> bool:
+    """Whether it is a number that a range could hold: finite, and no boolean."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
 def identity(value: Any) -> str:

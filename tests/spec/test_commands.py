@@ -39,14 +39,25 @@ def test_a_file_however_saved_is_the_same_spec(project, saved):
         ("#" * 300_000, "200,000 bytes"),
         ("a: " + "[" * 5000, "32 levels"),
         (f"a0: &a0 x\n{LAUGHS}", "100,000 values"),
+        (f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 11}]", "1,000,000 characters"),
         ("a: &a [*a]", "100,000 values"),
         (f"{HEAD}method: grid\nparameters:\n{BIG_GRID}", "100,000; use bayes"),
     ],
-    ids=["size", "nesting", "aliases", "endless", "grid"],
+    ids=["size", "nesting", "aliases", "text", "endless", "grid"],
 )
 def test_beyond_a_limit_is_refused_and_nothing_is_recorded(project, text, limit):
     project.write("s.yaml", text)
     assert f"the limit of {limit}" in project.rung("run", "s.yaml", code=2)
+    assert not (project.path / ".rung").exists()
+
+
+def test_a_doubtful_spec_is_warned_of_and_a_misread_one_starts_nothing(project):
+    project.write("code_.py", "lr")
+    project.write("s.yaml", HEAD + "epochs: 9\nparameters: {lr: {values: [0, 1]}}")
+    said = project.rung("check", "s.yaml", "early_stopping.grace=9")
+    assert "warning: override: early_stopping.grace: grace 9 with epochs 9 leaves no rung" in said
+    ranged = "parameters.lr.values=[0, {min: 1, max: 2}]"
+    assert "with `when`" in project.rung("run", "s.yaml", ranged, code=2)
     assert not (project.path / ".rung").exists()
 
 

@@ -1,19 +1,29 @@
 """`check`: all that can be known about a search without starting it."""
 
-from collections.abc import Iterator
+import logging
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rung.api.built_in_checks import built_in_doubts, check_configs
+from rung.api.code_checks import missing_sampler, unmentioned
 from rung.api.request import Overrides, Request, SpecSource, read_request
 from rung.cluster.network import cluster_address
 from rung.errors import InputError
-from rung.params import Params, merged
-from rung.planner.rungs import Rungs, epoch_range, expected_epochs, full_epochs
+from rung.params import flatten
+from rung.planner.rungs import Rungs, epoch_range, expected_epochs, full_epochs, lengths
 from rung.results.types import Plan
+from rung.spec.grammar import FieldPath
+from rung.spec.idle_settings import idle_settings
+from rung.spec.loading import MOST_FAULTS, whereabouts
+from rung.spec.misreadings import Doubt, misreadings
 from rung.spec.model import BUILT_IN, Spec
-from rung.spec.space import Choice, Parameter
+from rung.spec.space import Parameter
 from rung.store.program import Program, find_program
 
-_CHOICES_CHECKED = 20
+__all__ = ["check", "check_configs", "vetted_program"]
+
+logger = logging.getLogger("rung.spec")
 
 
 def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
@@ -36,54 +46,52 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
 
 
 def vetted_program(request: Request, cluster: str | None) -> Program:
-    """The spec's code and data, once all that can be checked here has been.
+    """The spec's code and data, once all that can be checked here has been. Logs its warnings.
 
     Data need not be here if the search goes to a `cluster`, whose nodes may have it.
     """
-    spec, folder = request.spec, None if cluster else request.folder
-    for alternatives in _samples(spec) if spec.trainable in BUILT_IN else ():
-        check_configs(spec.trainable, list(map(spec.config, alternatives)), request.file, folder)
-    return find_program(spec, request.folder, is_pickled=request.pickled is not None)
+    spec, is_built_in = request.spec, request.spec.trainable in BUILT_IN
+    _voice(request, misreadings(spec))
+    _voice(request, missing_sampler(request, is_local=not cluster))
+    if is_built_in:
+        _voice(request, built_in_doubts(spec, request.file, None if cluster else request.folder))
+    program = find_program(spec, request.folder, is_pickled=request.pickled is not None)
+    if not is_built_in:
+        _voice(request, _unread(request, program))
+    is_open_ended = spec.is_open_ended and not is_built_in
+    _voice(request, idle_settings(spec, math.inf if is_open_ended else max(lengths(spec))))
+    return program
 
 
-def check_configs(
-    trainable: str | None,
-    configs: list[Params],
-    file: Path | None = None,
-    folder: Path | None = None,
-) -> None:
-    """Refuses if a built-in trainable accepts none of the configs."""
-    if trainable not in BUILT_IN:
-        return
-    from rung_trainables import settings
-
-    for config in configs:
-        try:
-            settings.check(trainable, config, folder)
-            return
-        except ValueError as error:
-            fault = error
-    raise InputError(f"{file}: {fault}" if file else str(fault))
+def _voice(request: Request, doubts: Iterable[Doubt]) -> None:
+    """Raises the refusals among the doubts or, if there are none, logs the warnings."""
+    found = list(doubts)
+    refusals = [doubt for doubt in found if doubt.is_refusal]
+    lines = [
+        f"{whereabouts(doubt.path, request.overrides, request.source)}: {doubt.message}"
+        for doubt in (refusals or found)[:MOST_FAULTS]
+    ]
+    if refusals:
+        raise InputError("\n".join(lines))
+    for line in lines:
+        logger.warning("rung: warning: %s", line)
 
 
-def _samples(spec: Spec) -> Iterator[list[Params]]:
-    """For each variant and each choice, a few configs that have it. One must be valid."""
-
-    def configs(changes: Params, pinned: dict[str, int]) -> list[Params]:
-        def pick(p: Parameter, place: float) -> float:
-            if isinstance(p.domain, Choice):
-                return pinned.get(p.name, round(place * (p.domain.size - 1)))
-            return p.domain.low + place * (p.domain.high - p.domain.low)
-
-        draws = (spec.space.draw(lambda p, at=at: pick(p, at)) for at in (0.5, 0, 1))  # type: ignore[misc]
-        return [merged(params, changes) for params in draws]
-
-    for changes in spec.changes.values():
-        yield configs(changes, {})
-    for p in spec.space.searched:
-        if isinstance(p.domain, Choice):
-            for index in range(min(len(p.domain.values), _CHOICES_CHECKED)):
-                yield configs({}, {p.name: index})
+def _unread(request: Request, program: Program) -> Iterator[Doubt]:
+    """Of the constants, only those that look like a slip: overrides, and the spec's own keys."""
+    spec, slips = request.spec, {*Spec.model_fields, "min", "max"} - {"epochs", "seed"}
+    paths: dict[str, FieldPath] = {
+        p.name: ("parameters", *p.name.split("."))
+        for p in spec.space.parameters
+        if p.domain.size > 1 or p.name in slips or f"parameters.{p.name}" in request.overrides
+    }
+    for variant, changes in spec.variants.items():
+        paths = {name: ("variants", variant, *name.split(".")) for name in flatten(changes)} | paths
+    names = [name for name in paths if name not in ("epochs", "seed")]
+    missing = unmentioned(request, names, Path(str(program.root)), set(program.data.values()))
+    for name in filter(missing.__contains__, names):
+        message = "this name is nowhere in the code, so it may change nothing; check its spelling"
+        yield Doubt(paths[name], message)
 
 
 def _describe(parameter: Parameter) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rung.errors import InputError
-from rung.spec.loading import build_spec, load_spec, plain
+from rung.spec.loading import SpecFile, build_spec, plain
 from rung.spec.model import Spec
 
 SpecSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -26,13 +26,15 @@ class Request:
     overrides: dict[str, Any]
     pickled: bytes | None = None
     """A trainable that is in no file, as one from a notebook's cell."""
+    source: SpecFile | None = None
 
 
 def read_request(source: SpecSource, overrides: Overrides) -> Request:
     changes = anchored(overrides)
     if not isinstance(source, Mapping):
-        file = Path(source).expanduser()
-        return Request(load_spec(file, changes), file.resolve().parent, file.resolve(), changes)
+        read = SpecFile.read(Path(source).expanduser())
+        file = read.path.resolve()
+        return Request(read.spec(changes), file.parent, file, changes, source=read)
     pickled = None
     if callable(target := source.get("trainable")):
         reference, pickled = _refer_to(target)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from rung.errors import did_you_mean
-from rung.params import identity
-from rung.spec.space import Choice, Parameter, Range, Space
+from rung.params import identity, is_number
+from rung.spec.space import COUNTLESS, Choice, Parameter, Range, Space
 
 MAX_CELLS = 100_000
 
-Path = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 
 _FORMS = {
     "value": {"value", "when"},
@@ -33,13 +33,13 @@ _OTHER_SPELLINGS = {
 class FieldError(ValueError):
     """A fault in the field at `path`; the loader adds the file and the line."""
 
-    def __init__(self, path: Path, message: str) -> None:
+    def __init__(self, path: FieldPath, message: str) -> None:
         super().__init__(message)
         self.path = path
 
 
 def parse_space(section: Mapping[str, Any]) -> Space:
-    found: dict[str, tuple[Path, Parameter]] = {}
+    found: dict[str, tuple[FieldPath, Parameter]] = {}
     for path, parameter in _walk(section, ("parameters",)):
         if parameter.name in found:
             raise FieldError(path, "is given twice; keep one")
@@ -49,20 +49,21 @@ def parse_space(section: Mapping[str, Any]) -> Space:
             raise FieldError(path, "lies inside a parameter that has a value; rename one")
     domains = {name: parameter.domain for name, (_, parameter) in found.items()}
     resolved = {name: _resolve_when(p, path, domains) for name, (path, p) in found.items()}
-    deciding = {name for p in resolved.values() for name in p.when}
-    if math.prod(domains[name].size for name in deciding) > MAX_CELLS:
-        message = f"those named by `when` have over {MAX_CELLS:,} combinations; use fewer"
-        raise FieldError(("parameters",), message)
     try:
         order = graphlib.TopologicalSorter({n: p.when for n, p in resolved.items()}).static_order()
-        return Space([resolved[name] for name in order])
+        space = Space([resolved[name] for name in order])
+        _ = space.size
     except graphlib.CycleError as error:
         cycle = error.args[1]
         message = f"`when` goes round in a circle ({' -> '.join(cycle)}); remove one condition"
         raise FieldError(found[cycle[0]][0], message) from None
+    except OverflowError as error:
+        message = f"conditions that share parameters make {error}; use fewer `when`"
+        raise FieldError(("parameters",), message) from None
+    return space
 
 
-def _walk(group: Mapping[str, Any], path: Path) -> Iterator[tuple[Path, Parameter]]:
+def _walk(group: Mapping[str, Any], path: FieldPath) -> Iterator[tuple[FieldPath, Parameter]]:
     for key, node in group.items():
         here = (*path, key)
         name = ".".join(map(str, here[1:]))
@@ -72,6 +73,8 @@ def _walk(group: Mapping[str, Any], path: Path) -> Iterator[tuple[Path, Paramete
                 f"a bare list is ambiguous: write {{values: {text}}} to choose among its items, "
                 f"or {{value: {text}}} for one constant list"
             )
+            if len(node) == 2 and all(map(is_number, node)):
+                message += f"; a range is {{min: {node[0]}, max: {node[1]}}}"
             raise FieldError(here, message)
         if not isinstance(node, Mapping) or not node:
             yield here, Parameter(name, Choice([node]))
@@ -85,14 +88,14 @@ def _walk(group: Mapping[str, Any], path: Path) -> Iterator[tuple[Path, Paramete
                 yield inner_path, replace(inner, when={**shared, **inner.when})
 
 
-def _refuse_other_spellings(node: Mapping[str, Any], path: Path) -> None:
+def _refuse_other_spellings(node: Mapping[str, Any], path: FieldPath) -> None:
     """A group of constants may have any names, except these sure signs of another tool's range."""
     for keys in (("low", "high"), ("choices",), ("grid_search",), ("parameters",)):
         if all(key in node for key in keys):
             raise FieldError((*path, keys[0]), _OTHER_SPELLINGS[keys[0]])
 
 
-def _domain(node: Mapping[str, Any], path: Path) -> Choice | Range:
+def _domain(node: Mapping[str, Any], path: FieldPath) -> Choice | Range:
     form = next((key for key in _FORMS if key in node), "min")
     for key in node:
         if key not in _FORMS[form]:
@@ -108,13 +111,13 @@ def _domain(node: Mapping[str, Any], path: Path) -> Choice | Range:
     return Choice(list({identity(value): value for value in values}.values()))
 
 
-def _range(node: Mapping[str, Any], path: Path) -> Choice | Range:
+def _range(node: Mapping[str, Any], path: FieldPath) -> Choice | Range:
     for key in ("min", "max"):
         if key not in node:
             raise FieldError(path, f"a range needs both `min` and `max`; add `{key}`")
     numbers = {key: node[key] for key in ("min", "max", "step") if key in node}
     for key, value in numbers.items():
-        if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e300:
+        if not is_number(value):
             raise FieldError((*path, key), f"{value!r} is not a finite number, such as 0.001")
     low, high, step, log = node["min"], node["max"], node.get("step"), node.get("log", False)
     if not isinstance(log, bool):
@@ -128,6 +131,8 @@ def _range(node: Mapping[str, Any], path: Path) -> Choice | Range:
         raise FieldError((*path, "step"), "does not go with `log: true`; list the `values` instead")
     if step is not None and step <= 0:
         raise FieldError((*path, "step"), f"{step} is not above 0")
+    if (high - low) / (step or 1) > COUNTLESS and (step or type(high - low) is int):
+        raise FieldError(path, "has too many steps to count; write floats, and no `step`")
     if low == high:
         return Choice([low])
     if all(isinstance(value, int) for value in numbers.values()):
@@ -135,7 +140,7 @@ def _range(node: Mapping[str, Any], path: Path) -> Choice | Range:
     return Range(float(low), float(high), log, step)
 
 
-def _conditions(node: Mapping[str, Any], path: Path) -> dict[str, Choice]:
+def _conditions(node: Mapping[str, Any], path: FieldPath) -> dict[str, Choice]:
     when = node.get("when", {})
     if not isinstance(when, Mapping):
         message = f"{when!r} is not a condition, such as {{optimizer: sgd}}"
@@ -144,7 +149,7 @@ def _conditions(node: Mapping[str, Any], path: Path) -> dict[str, Choice]:
 
 
 def _resolve_when(
-    parameter: Parameter, path: Path, domains: Mapping[str, Choice | Range]
+    parameter: Parameter, path: FieldPath, domains: Mapping[str, Choice | Range]
 ) -> Parameter:
     """Checks each condition, and finds the parameter it names: a sibling, or else a full name."""
     when = {}

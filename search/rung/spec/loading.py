@@ -1,19 +1,23 @@
 """Reads a spec from YAML, applies overrides, and says where in the file a fault lies."""
 
-from collections.abc import Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from rung.errors import InputError, did_you_mean
 from rung.params import with_value
-from rung.spec.grammar import FieldError
+from rung.spec.grammar import FieldError, FieldPath
 from rung.spec.model import Spec
-from rung.spec.yaml_text import line_of, parse_yaml
+from rung.spec.yaml_text import MAX_DEPTH, MAX_VALUES, line_of, parse_yaml
 
 MAX_BYTES = 200_000
+MOST_FAULTS = 10
+"""How many of a spec's faults are listed."""
 
 _OTHER_SPELLINGS = {
     "program": "command",
@@ -33,62 +37,102 @@ _OTHER_SPELLINGS = {
 }
 
 
+class SpecFile(NamedTuple):
+    path: Path
+    text: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as file:
+                text = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. `rung init` writes a spec.") from None
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes for a spec")
+        return cls(path, text)
+
+    def spec(self, overrides: Mapping[str, Any] | None = None) -> Spec:
+        data = parse_yaml(self.text, str(self.path))
+        if not isinstance(data, dict):
+            needs = "`trainable`, `metric` and `parameters`"
+            raise InputError(f"{self.path}: not a spec; it needs {needs}")
+        return build_spec({"name": self.path.stem, **data}, overrides, self)
+
+
 def load_spec(path: Path, overrides: Mapping[str, Any] | None = None) -> Spec:
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. `rung init` writes a spec.") from None
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes for a spec")
-    data = parse_yaml(text, str(path))
-    if not isinstance(data, dict):
-        raise InputError(f"{path}: not a spec; it needs `trainable`, `metric` and `parameters`")
-    return build_spec({"name": path.stem, **data}, overrides, (path, text))
+    return SpecFile.read(path).spec(overrides)
+
+
+def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words. A value is YAML, unless it is a name, a variable or a path."""
+    overrides = {}
+    for word in words:
+        name, is_pair, text = word.partition("=")
+        if not (is_pair and all(name.split("."))):
+            raise InputError(f"`{word}` is not KEY=VALUE, such as trials=8 or parameters.lr=0.01")
+        is_text = name == "name" or name.startswith("env.") or text.startswith(("./", "../", "/"))
+        if is_text or re.match(r"(?![\[{'\"])(.*\s)?#", text, re.S):  # YAML would drop a comment.
+            overrides[name] = text
+        elif text.strip():
+            overrides[name] = parse_yaml(os.fsencode(text), f"override {name}")
+        else:
+            raise InputError(f"override: {name}: has no value; give one, or write {name}=null")
+    return overrides
 
 
 def build_spec(
     data: Mapping[str, Any],
     overrides: Mapping[str, Any] | None = None,
-    source: tuple[Path, bytes] | None = None,
+    source: SpecFile | None = None,
 ) -> Spec:
     """Validates `data` after setting each dotted name in `overrides`."""
-    overrides = overrides or {}
+    overrides = plain(overrides or {})
     for name, value in overrides.items():
         data = with_value(data, name, value)
     try:
         return Spec.model_validate(plain(data))
     except ValidationError as invalid:
         lines = []
-        for details in invalid.errors()[:10]:
+        for details in invalid.errors()[:MOST_FAULTS]:
             path, message = _explain(details)
             if path[:2] == ("metric", 0) and not isinstance(data.get("metric"), list):
                 path = ("metric", *path[2:])
-            field = ".".join(map(str, path))
-            if any(f"{field}.".startswith(f"{name}.") for name in overrides):
-                place = "override: "
-            else:
-                place = f"{source[0]}:{line_of(source[1], path)}: " if source else ""
-            lines.append(f"{place}{field}: {message}")
+            lines.append(f"{whereabouts(path, overrides, source)}: {message}")
         raise InputError("\n".join(lines)) from None
 
 
-def plain(value: Any) -> Any:
+def whereabouts(path: FieldPath, overrides: Iterable[str], source: SpecFile | None) -> str:
+    """Such as `search.yaml:7: parameters.lr`."""
+    field = ".".join(map(str, path))
+    if any(f"{field}.".startswith(f"{name}.") for name in overrides):
+        return f"override: {field}"
+    return f"{source.path}:{line_of(source.text, path)}: {field}" if source else field
+
+
+def plain(value: Any, depth: int = 0) -> Any:
     """The value in JSON's types, so that it is the same after being recorded and read back."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"a value is nested deeper than the limit of {MAX_DEPTH} levels")
     if isinstance(value, Mapping):
-        return {str(key): plain(inner) for key, inner in value.items()}
+        return {str(k): plain(v, depth + 1 + str(k).count(".")) for k, v in value.items()}
     if isinstance(value, list | tuple | range):
-        return [plain(inner) for inner in value]
+        if value[MAX_VALUES:]:
+            raise InputError(f"a list is over the limit of {MAX_VALUES:,} values; use min and max")
+        return [plain(inner, depth + 1) for inner in value]
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Path):
         return str(value)
+    if isinstance(value, int) and not abs(value) < 1e300:
+        raise InputError("a whole number is over the limit of 300 digits; quote it to have text")
     if value is None or isinstance(value, str | int | float):
         return value
-    raise InputError(f"{value!r} cannot be in a spec; use numbers, text, lists and mappings")
+    remedy = "use numbers, text, lists and mappings, with {min, max} or {values} to search"
+    raise InputError(f"{value!r:.80} cannot be in a spec; {remedy}")
 
 
-def _explain(details: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
+def _explain(details: ErrorDetails) -> tuple[FieldPath, str]:
     path, cause = details["loc"], details.get("ctx", {}).get("error")
     if isinstance(cause, FieldError):
         return cause.path, str(cause)
@@ -98,6 +142,8 @@ def _explain(details: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
         key = str(path[-1])
         ours = _OTHER_SPELLINGS.get(key)
         remedy = f"Rung calls it `{ours}`" if ours else did_you_mean(key, _keys_beside(path))
+        if len(path) == 1 and not ours and not remedy.endswith("?"):
+            remedy = f"a parameter goes under `parameters`; otherwise {remedy}"
         return path, f"unknown key; {remedy}"
     if details["type"] == "missing":
         return path, "is missing; add it"
@@ -109,7 +155,7 @@ def _explain(details: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
     return path, f"{details['input']!r:.80} {details['msg'].removeprefix('Input ')}"
 
 
-def _keys_beside(path: tuple[str | int, ...]) -> list[str]:
+def _keys_beside(path: FieldPath) -> list[str]:
     section: Any = Spec
     if len(path) > 1:
         annotation = Spec.model_fields[str(path[0])].annotation

@@ -1,16 +1,23 @@
 """The search space: which values each parameter may take, and when it applies."""
 
+import graphlib
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from rung.params import Params, identity, lookup, merged
+from rung.params import Params, identity, is_number, lookup, merged
 
 Point = dict[str, float]
 """Where a config lies: for each searched parameter that applies, a number or a choice's index."""
+
+MAX_CASES = 200_000
+"""Counting the configs may tell apart this many cases of which conditions hold."""
+COUNTLESS = 10**100
+"""This many configs are as good as infinitely many."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,11 @@ class Choice:
         return self.values[int(coordinate)]
 
     def locate(self, value: Any) -> float | None:
-        known = [identity(v) for v in self.values]
-        return known.index(identity(value)) if identity(value) in known else None
+        return self._indices.get(identity(value))
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {identity(value): index for index, value in reversed(list(enumerate(self.values)))}
 
     def __str__(self) -> str:
         return " | ".join(identity(value) for value in self.values)
@@ -65,8 +75,16 @@ class Range:
         return (int if self.integer else float)(_exact(self.low) + steps * _exact(self.step))
 
     def locate(self, value: Any) -> float | None:
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        return self.value_at(value) if is_number and self.value_at(value) == value else None
+        return self.value_at(value) if is_number(value) and self.value_at(value) == value else None
+
+    def scaled(self, value: float) -> float:
+        """The value on the range's own scale, on which it is sampled and drawn evenly."""
+        return math.log(value) if self.log else value
+
+    def place(self, value: float) -> float:
+        """0 at `low` and 1 at `high`, on the range's own scale."""
+        start = self.scaled(self.low)
+        return (self.scaled(value) - start) / ((self.scaled(self.high) - start) or 1)
 
     def __str__(self) -> str:
         scale = ", log scale" if self.log else f", step {self.step:g}" if self.step else ""
@@ -127,17 +145,58 @@ class Space:
 
     @cached_property
     def size(self) -> float:
-        """How many configs there are: an integer, or infinity."""
-        deciding = {name for p in self.parameters for name in p.when}
-        others = [p for p in self.parameters if p.name not in deciding]
-        return sum(
-            math.prod(p.domain.size for p in others if p.applies(values))
-            for values in _combinations([p for p in self.parameters if p.name in deciding])
-        )
+        """How many configs there are: an integer, or infinity.
+
+        Configs are not listed. Those that have ruled out the same later parameters are one case,
+        held as a bit mask, so conditions that have nothing to do with each other do not multiply.
+        """
+        bits = {p.name: 1 << index for index, p in enumerate(self.parameters)}
+        dependents = defaultdict(list)
+        for p in self.parameters:
+            for name in p.when:
+                dependents[name].append(p)
+        counts: dict[int, float] = {0: 1}
+        cases = 0
+        for p in self._depth_first():
+            everything = sum(bits[other.name] for other in dependents[p.name])
+            outcomes = _outcomes(p, dependents[p.name], bits)
+            if (cases := cases + len(counts) * len(outcomes)) > MAX_CASES:
+                raise OverflowError(f"over the limit of {MAX_CASES:,} cases")
+            before, counts = counts, defaultdict(int)
+            for ruled_out, count in before.items():
+                for kept, ways in ({0: 1} if ruled_out & bits[p.name] else outcomes).items():
+                    case = (ruled_out & ~bits[p.name]) | (everything & ~kept)
+                    total = counts[case] + count * ways
+                    counts[case] = total if total < COUNTLESS else math.inf
+        return counts[0]
+
+    def _depth_first(self) -> Iterator[Parameter]:
+        """Each parameter straight after the last that its `when` names."""
+        named = {p.name: p for p in self.parameters}
+        sorter = graphlib.TopologicalSorter({p.name: p.when for p in self.parameters})
+        sorter.prepare()
+        ready: list[str] = []
+        while sorter.is_active():
+            ready += sorter.get_ready()
+            sorter.done(name := ready.pop())
+            yield named[name]
 
     def cells(self) -> Iterator[Params]:
         """Every config of a finite space, once."""
         return (merged({}, values) for values in _combinations(self.parameters))
+
+
+def _outcomes(
+    decider: Parameter, dependents: Sequence[Parameter], bits: Mapping[str, int]
+) -> dict[int, float]:
+    """For each set of dependents, as a mask, how many of the decider's values allow just those."""
+    allowed: dict[float, int] = defaultdict(int)
+    for p in dependents:
+        for value in p.when[decider.name].values:
+            if (coordinate := decider.domain.locate(value)) is not None:
+                allowed[coordinate] |= bits[p.name]
+    others = decider.domain.size - len(allowed)
+    return {**Counter(allowed.values()), **({0: others} if others else {})}
 
 
 def _combinations(parameters: Sequence[Parameter]) -> list[Params]:

@@ -1,17 +1,19 @@
 """YAML text: its values, within limits on size, and the line that each stands on."""
 
 import io
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from rung.errors import InputError
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+MAX_CHARACTERS = 1_000_000
 
 
 class _Constructor(SafeConstructor):
@@ -34,8 +36,8 @@ def parse_yaml(text: bytes, origin: str) -> Any:
         elif "'\\t'" in problem:
             problem = "a tab is not allowed here; indent with spaces"
         raise InputError(f"{origin}:{line}: {problem}") from None
-    except (YAMLError, ValueError, TypeError) as error:
-        reason = str(error).splitlines()[0]
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError, OverflowError) as error:
+        reason = str(error).partition("\n")[0][:200]  # ruamel lets these out, as for `!!bool 2`.
         raise InputError(f"{origin}: not YAML in UTF-8 ({reason})") from None
 
 
@@ -46,26 +48,27 @@ def _yaml() -> YAML:
 
 
 def _check_limits(text: bytes, origin: str) -> None:
-    """Counts values and depth as if aliases were written out, without writing them out."""
-    anchors: dict[str, tuple[int, int]] = {}
-    open_nodes: list[tuple[str, int, list[int]]] = []
-    values = 0
+    """Counts values, characters and depth as if aliases were written out, without doing so."""
+    anchors: dict[str, tuple[int, int, int]] = {}
+    open_nodes: list[tuple[str, int, int, list[int]]] = []
+    values = characters = 0
     for event in _yaml().parse(io.BytesIO(text)):
-        depth = 0
+        count = length = depth = 0
         if isinstance(event, events.CollectionStartEvent):
-            anchors[event.anchor] = (MAX_VALUES + 1, 0)  # An alias inside it would be endless.
-            open_nodes.append((event.anchor, values, [0]))
-            values += 1
+            anchors[event.anchor] = (MAX_VALUES + 1, 0, 0)  # An alias inside it would be endless.
+            open_nodes.append((event.anchor, values, characters, [0]))
+            count = 1
         elif isinstance(event, events.CollectionEndEvent):
-            anchor, before, depths = open_nodes.pop()
+            anchor, values_before, characters_before, depths = open_nodes.pop()
             depth = max(depths) + 1
-            anchors[anchor] = (values - before, depth)
-        elif isinstance(event, events.NodeEvent):
-            is_alias = isinstance(event, events.AliasEvent)
-            count, depth = anchors.get(event.anchor, (1, 0)) if is_alias else (1, 0)
-            values += count
+            anchors[anchor] = (values - values_before, characters - characters_before, depth)
+        elif isinstance(event, events.AliasEvent):
+            count, length, depth = anchors.get(event.anchor, (1, 0, 0))
+        elif isinstance(event, events.ScalarEvent):
+            anchors[event.anchor] = count, length, depth = 1, len(event.value), 0
+        values, characters = values + count, characters + length
         if open_nodes:
-            open_nodes[-1][2].append(depth)
+            open_nodes[-1][-1].append(depth)
         where = f"{origin}:{event.start_mark.line + 1}"
         if isinstance(event, events.ScalarEvent) and not event.style and "\xa0" in event.value:
             raise InputError(f"{where}: replace its no-break spaces with plain ones, or quote them")
@@ -73,11 +76,19 @@ def _check_limits(text: bytes, origin: str) -> None:
             raise InputError(f"{where}: nested deeper than the limit of {MAX_DEPTH} levels")
         if values > MAX_VALUES:
             raise InputError(f"{where}: over the limit of {MAX_VALUES:,} values, counting aliases")
+        if characters > MAX_CHARACTERS:
+            limit = f"{MAX_CHARACTERS:,} characters"
+            raise InputError(f"{where}: over the limit of {limit}, counting aliases")
+
+
+@lru_cache(maxsize=1)
+def _composed(text: bytes) -> Node | None:
+    return _yaml().compose(io.BytesIO(text))
 
 
 def line_of(text: bytes, path: tuple[str | int, ...]) -> int:
     """The line of the field, or of the nearest thing around it that the file has."""
-    node, line = _yaml().compose(io.BytesIO(text)), 0
+    node, line = _composed(text), 0
     for step in path:
         if isinstance(node, MappingNode):
             found = [(key, value) for key, value in node.value if key.value == str(step)]
