@@ -180,9 +180,19 @@ def test_a_text_over_the_limit_is_refused(tmp_path, monkeypatch, name, content):
         load(tmp_path / name, content)
 
 
+@pytest.mark.parametrize(
+    ("dialect", "text"), [("unix", "a,0\nb,1\nc,0\nd"), ("excel-tab", "Sum\t1\nof it\nall")]
+)
+def test_a_quoted_text_may_have_lines_like_rows(tmp_path, dialect, text):
+    rows = [(text, "1"), ("plain", "0")]
+    with (tmp_path / "t.csv").open("w", newline="") as file:
+        csv.writer(file, dialect).writerows([("text", "label"), *rows])
+    assert read_table(tmp_path / "t.csv", Columns.named(None, None)) == rows
+
+
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(
-    st.lists(st.tuples(*[st.text("ab1 ,;|\t\"'\\\n\u2028é")] * 2), min_size=1, max_size=5),
+    st.lists(st.tuples(*[st.text("ab1 ,;|\t\"'\\\r\n\u2028é")] * 2), min_size=1, max_size=5),
     st.sampled_from(["excel", "excel-tab", "unix"]),
     st.sampled_from([{}, *({"delimiter": d} for d in ",;|\t"), {"quoting": csv.QUOTE_NONNUMERIC}]),
     st.permutations(["text", "label", "note"]),

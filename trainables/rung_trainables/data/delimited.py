@@ -87,7 +87,8 @@ def read_records(file: Path, header: Header, text: int, label: int | None) -> li
             line = record.last_line + 1
             if record.cells != names and any(cell.strip() for cell in record.cells):
                 rows.append(record)
-        fault = _swallowing(rows, header, label) or _ragged(rows, len(names), text, label)
+        fault = None if _quotes_all(file, header) else _swallowing(rows, header, label)
+        fault = fault or _ragged(rows, len(names), text, label)
     except csv.Error as error:
         fault = line, str(error)
     if fault and not (rows := _plain_records(file, header, label)):
@@ -127,6 +128,12 @@ def _plain_records(file: Path, header: Header, label: int | None) -> list[Record
     return rows
 
 
+def _quotes_all(file: Path, header: Header) -> bool:
+    """A program that quotes even the names of the columns leaves no stray quotes in the texts."""
+    line = next(islice(read_lines(file), header.record.line - 1, None))
+    return line.strip() == header.delimiter.join(f'"{name}"' for name in header.record.cells)
+
+
 def _swallowing(rows: list[Record], header: Header, label: int | None) -> tuple[int, str] | None:
     """A quoted text whose lines are mostly rows of this table began with a stray quote."""
     width, is_tabs = len(header.record.cells), header.delimiter == "\t"
@@ -135,13 +142,17 @@ def _swallowing(rows: list[Record], header: Header, label: int | None) -> tuple[
         if first == last or width == 1:
             continue
         lines = header.delimiter.join(cells).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        split = [line.split(header.delimiter) for line in lines]
+        split = [line.split(header.delimiter) for line in lines if line]
         fitting = [parts for parts in split if len(parts) == width]
         alike = sum(label is not None and parts[label].strip() in known for parts in fitting)
-        if (alike >= len(lines) / 2 and alike >= (2 if is_tabs else 3)) or (
-            is_tabs and len(fitting) == len(lines) > (1 if label is None else _SURELY_ROWS)
+        all_fit = is_tabs and len(fitting) == len(split) > 1
+        if alike >= max(len(split) / 2, 3) or (
+            all_fit and (alike > 1 or label is None or len(split) > _SURELY_ROWS)
         ):
-            return first, f"its quote closes only on line {last}, and the lines between are rows"
+            return first, (
+                f"its quote closes only on line {last}, and the lines between are rows "
+                "(if they are one text, save the table as JSON Lines or Parquet)"
+            )
     return None
 
 
