@@ -87,6 +87,8 @@ class Trial:
     """Set when training on all the data: end at this epoch, as nothing can be scored."""
     attempt: int = 0
     """How often it was started afresh after failing."""
+    repeated: float = 0
+    """Epochs that were trained a second time, for want of a checkpoint or a parked process."""
     revision: int = 0
     curve: list[Report] = field(default_factory=list)
     """Empty unless it was asked for: most readers need only the fields above."""

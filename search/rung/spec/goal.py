@@ -70,12 +70,8 @@ class Goal:
         return [m.name for m in self.objectives] + [c.name for c in self.constraints]
 
     def diverged(self, metrics: Mapping[str, float]) -> bool:
-        """Whether an objective or a loss is NaN or infinite. Other metrics may be undefined."""
-        objectives = {m.name for m in self.objectives}
-        return any(
-            not math.isfinite(value) and (name in objectives or "loss" in name.lower())
-            for name, value in metrics.items()
-        )
+        """Whether an objective is NaN or infinite. Other metrics may be undefined."""
+        return any(not math.isfinite(metrics.get(m.name, 0)) for m in self.objectives)
 
     def score(self, metrics: Mapping[str, float], latest: Mapping[str, float]) -> Score | None:
         """The score of an epoch that reported `metrics`, or None if it has no first objective.

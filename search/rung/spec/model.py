@@ -133,6 +133,8 @@ class Spec(Section):
     """How many configs to try. Default: every cell of a grid, otherwise 32."""
     epochs: Count | None = None
     """The most that one trial trains. Default: 27 for a class; other code runs to its own end."""
+    progress: str | None = "epoch"
+    """The reported metric that says how far a trial is. Reports without it are counted."""
     early_stopping: Annotated[
         Asha | None,
         BeforeValidator(_early_stopping, json_schema_input_type=Literal["asha", "none"] | Asha),
@@ -156,6 +158,10 @@ class Spec(Section):
     """Tries after a lost worker. An exception in your code is not retried."""
     keep_checkpoints: Annotated[int, Field(ge=1)] | None = None
     """Keep the checkpoints of only this many leading trials. Default: all."""
+    reuse_process: bool = False
+    """Run many trials in one process, for code that caches data or compiled steps."""
+    max_parked: Annotated[int, Field(ge=0)] | None = None
+    """How many paused trials may wait in memory. Default: 64 if they fit; 0 with reuse_process."""
     pip: list[str] = []
     """Extra packages for the workers."""
     env: dict[str, str | int | float] = Field(default={}, exclude=True, repr=False)

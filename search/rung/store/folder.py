@@ -74,7 +74,13 @@ class SearchFolder:
 
     def private(self) -> Private:
         file = self.path / "private.json"
-        return Private(**json.loads(file.read_bytes())) if file.exists() else Private()
+        try:
+            return Private(**json.loads(file.read_bytes())) if file.exists() else Private()
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{file} is damaged ({error}); delete it, and give the spec's `env` again as in "
+                f"`rung resume {self.path.name} env.NAME=VALUE`"
+            ) from None
 
     def keep_private(self, private: Private) -> None:
         draft = self.path / "private.new"

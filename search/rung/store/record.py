@@ -3,16 +3,17 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from rung.errors import InputError
+from rung.store import relocation
 from rung.trial import Report, Score, State, Trial
 
-FORMAT = 1
+FORMAT = 2
 
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
@@ -28,6 +29,10 @@ CREATE TABLE priors (params TEXT NOT NULL, state TEXT NOT NULL, curve TEXT NOT N
 """
 
 Kind = Literal["search", "retrain", "continue", "ensemble"]
+
+
+class DamagedRecord(InputError):
+    pass
 
 
 class SearchState(StrEnum):
@@ -62,7 +67,7 @@ class Header:
     breaks: list[list[float]] = field(default_factory=list)
     """From when to when it stood still, before each resumption."""
     abilities: list[str] | None = None
-    """What the trainable can do; see `rung.worker.forms.abilities`."""
+    """What the trainable can do; see `rung.worker.adapters`."""
     outcome: dict[str, Any] | None = None
     trusted_from: float | None = None
     """The first epoch whose scores the planner found to say much about the final ones."""
@@ -72,11 +77,10 @@ class Record:
     """Each write is one transaction. Not thread-safe: callers that share one take turns."""
 
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
-        try:
-            (found,) = self._db.execute("PRAGMA user_version").fetchone()
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path} cannot be read: {error}") from None
+        self._path = path.absolute()
+        with self._reading():
+            self._db = sqlite3.connect(path, timeout=30, check_same_thread=False)
+            found = self._format()
         if found > FORMAT:
             raise InputError(
                 f"{path} has format {found}, and this Rung reads up to {FORMAT}; upgrade Rung"
@@ -97,19 +101,29 @@ class Record:
             self._db.backup(copy)
 
     def header(self) -> Header:
-        rows = self._db.execute("SELECT key, value FROM header")
-        return Header(**{key: json.loads(value) for key, value in rows})
+        with self._reading():
+            rows = self._db.execute("SELECT key, value FROM header")
+            fields = {key: json.loads(value) for key, value in rows}
+            fields["spec"].setdefault("progress", None)  # Format 1 counted the reports.
+            return Header(**relocation.from_stored(fields, self._path.parent, self._format()))
 
     def update(self, **fields: Any) -> None:
-        """Sets fields of the header."""
+        """Sets fields of the header. A record of an older format is migrated by this."""
+        is_old = self._format() < FORMAT
+        fields = vars(self.header()) | fields if is_old else fields
         with self._db:
-            rows = [(key, json.dumps(value)) for key, value in fields.items()]
+            stored = relocation.to_stored(fields, self._path.parent)
+            rows = [(key, json.dumps(value)) for key, value in stored.items()]
             self._db.executemany("REPLACE INTO header VALUES (?, ?)", rows)
+            if is_old:
+                self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def trials(self, since: int = 0) -> list[Trial]:
         """Those that changed after the revision `since`, in order and without their curves."""
-        rows = self._db.execute("SELECT revision, entry FROM trials WHERE revision > ?", (since,))
-        return sorted((_trial(*row) for row in rows), key=lambda trial: trial.number)
+        with self._reading():
+            query = "SELECT revision, entry FROM trials WHERE revision > ?"
+            found = [_trial(*row) for row in self._db.execute(query, (since,))]
+        return sorted(found, key=lambda trial: trial.number)
 
     def save(self, trials: Iterable[Trial], reports: Iterable[tuple[int, Report]] = ()) -> None:
         """Writes trials together with their new reports, each given with its trial's number."""
@@ -136,12 +150,12 @@ class Record:
     def curve(self, number: int, start: float = 0) -> list[Report]:
         """The trial's reports, from the epoch `start` on."""
         query = "SELECT epoch, time, metrics, score FROM epochs WHERE trial = ? AND epoch >= ?"
-        return [
-            Report(epoch, time, json.loads(metrics), _score(json.loads(score)))
-            for epoch, time, metrics, score in self._db.execute(
-                f"{query} ORDER BY epoch", (number, start)
-            )
-        ]
+        with self._reading():
+            rows = self._db.execute(f"{query} ORDER BY epoch", (number, start))
+            return [
+                Report(epoch, time, json.loads(metrics), _score(json.loads(score)))
+                for epoch, time, metrics, score in rows
+            ]
 
     def last_epoch_time(self) -> float | None:
         return self._db.execute("SELECT max(time) FROM epochs").fetchone()[0]
@@ -166,6 +180,19 @@ class Record:
             scores = ((t, [report.score for report in t.curve]) for t in trials)
             rows = [(json.dumps(t.params), t.state, json.dumps(curve)) for t, curve in scores]
             self._db.executemany("INSERT INTO priors VALUES (?, ?, ?)", rows)
+
+    def _format(self) -> int:
+        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.DatabaseError, ValueError, TypeError, KeyError) as error:
+            raise DamagedRecord(
+                f"{self._path} cannot be read ({error}); restore it from a backup, "
+                f"or remove the search with `rung delete {self._path.parent.name}`"
+            ) from None
 
 
 def _score(stored: Sequence[Any] | None) -> Score | None:
