@@ -94,8 +94,8 @@ def speed(args: argparse.Namespace, sets: list[tuple[str, Job]], scratch: Path) 
 
 def accuracy(args: argparse.Namespace, sets: list[tuple[str, Job]], scratch: Path) -> None:
     """scikit-learn needs no validation rows, so it is also given those to train on."""
-    print("| Photos | Rung | scikit-learn | With the validation rows | And standardised |")
-    print("|---|---|---|---|---|", flush=True)
+    print("| Photos | Seconds | Rung | scikit-learn | With validation rows | And standardised |")
+    print("|---|---|---|---|---|---|", flush=True)
     table = []
     for title, job in sets:
         result, winner = run_rung(job | {"unfreeze": 0}, Path(tempfile.mkdtemp(dir=scratch)))
@@ -108,9 +108,10 @@ def accuracy(args: argparse.Namespace, sets: list[tuple[str, Job]], scratch: Pat
             model.fit(features[rows], labels[rows])
             scores.append(model.score(features[splits.test], labels[splits.test]))
         table.append(scores)
-        print(f"| {title} |", *(f"{score:.1%} |" for score in scores), flush=True)
-        figures.keep(photos=title, rung=scores[0], scikit_learn=scores[1:])
-    print("| Mean |", *(f"{score:.1%} |" for score in np.mean(table, axis=0)))
+        seconds = result["seconds"]
+        print(f"| {title} | {seconds:.0f} |", *(f"{score:.1%} |" for score in scores), flush=True)
+        figures.keep(photos=title, seconds=seconds, rung=scores[0], scikit_learn=scores[1:])
+    print("| Mean | |", *(f"{score:.1%} |" for score in np.mean(table, axis=0)))
 
 
 def parse() -> argparse.Namespace:
