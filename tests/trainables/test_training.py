@@ -213,7 +213,8 @@ def test_batch_size_one_and_divergence_are_reported_not_raised(build):
     single = build("image", batch_size=1, batch_norm=True, train_size=30)
     assert np.isfinite(single.step()["train_loss"])
     diverged = build("image", optimizer="sgd", lr=1e30, train_size=200).step()
-    assert not np.isfinite(diverged["train_loss"])
+    scores = [value for name, value in diverged.items() if name.startswith(("train_", "val_"))]
+    assert len(scores) == 7 and not np.isfinite(scores).any()
 
 
 @both_kinds

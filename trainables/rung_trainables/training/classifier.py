@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -92,6 +93,8 @@ class Classifier:
             "train_accuracy": self.train_step.correct.item() / (steps * self.batch_size),
             **validation,
         }
+        if not math.isfinite(metrics["train_loss"]):
+            metrics["train_accuracy"] = math.nan
         self.losses.append(metrics.get("val_loss", metrics["train_loss"]))
         return metrics | {"lr": float(rates[0]), "seconds": time.perf_counter() - started}
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rung_trainables.data.dataset import Indices
+from rung_trainables.settings import SCORES
 
 
 def class_weights(labels: Indices, classes: int, weighting: str | None) -> Tensor | None:
@@ -24,7 +25,13 @@ def class_weights(labels: Indices, classes: int, weighting: str | None) -> Tenso
 
 
 def score(split: str, logits: Tensor, labels: Tensor, weights: Tensor | None) -> dict[str, float]:
-    """The means over classes are scikit-learn's: F1 also counts those that are only predicted."""
+    """The means over classes are scikit-learn's: F1 also counts those that are only predicted.
+
+    A model that has diverged scores NaN throughout, though `argmax` would still pick classes.
+    """
+    loss = F.cross_entropy(logits, labels, weights).item()
+    if not math.isfinite(loss):
+        return {f"{split}_{name}": math.nan for name in SCORES}
     classes, predicted, truth = logits.shape[1], logits.argmax(1).numpy(), labels.numpy()
     actual, claimed, right = (
         np.bincount(rows, minlength=classes)
@@ -32,7 +39,7 @@ def score(split: str, logits: Tensor, labels: Tensor, weights: Tensor | None) ->
     )
     present, named = actual > 0, actual + claimed > 0
     scores = {
-        "loss": F.cross_entropy(logits, labels, weights).item(),
+        "loss": loss,
         "accuracy": right.sum() / len(truth),
         "balanced_accuracy": (right[present] / actual[present]).mean(),
         "macro_f1": (2 * right[named] / (actual + claimed)[named]).mean(),
@@ -44,7 +51,7 @@ def score(split: str, logits: Tensor, labels: Tensor, weights: Tensor | None) ->
 def _roc_auc(log_odds: NDArray[np.float64], labels: Indices) -> float:
     """Each class against the rest, averaged. Ties count half. It needs two classes."""
     present = np.unique(labels)
-    if len(present) < 2 or np.isnan(log_odds).any():
+    if len(present) < 2:
         return math.nan
     areas = []
     for label in present:
