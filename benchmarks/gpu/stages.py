@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +71,8 @@ STAGES: dict[str, Callable[[str, bool], list[Step]]] = {
 
 def generate_images(folder: Path, is_small: bool) -> Path:
     """Noisy copies of ten patterns, of CIFAR-10's shape and, unless small, its number."""
-    random, arrays = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    arrays: dict[str, Any] = {}
     patterns = random.integers(96, size=(10, 4, 4, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
     for part, count in (("train", 50_000), ("test", 10_000)):
         labels = arrays[f"y_{part}"] = np.arange(count // 20 if is_small else count) % 10

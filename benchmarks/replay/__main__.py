@@ -9,8 +9,6 @@ import json
 from fnmatch import fnmatch
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from .runs import METHODS, PEERS, regrets
 from .simulation import Setting
 from .tables import Tables
@@ -47,8 +45,7 @@ def main() -> None:
     tasks = [task for task in tasks if task.seconds is not None or not args.in_seconds]
     if not tasks:
         raise SystemExit(f"{args.curves} has no such task")
-    with threadpool_limits(1):
-        runs = {m: regrets(m, tasks, args.seeds, setting, args.cache) for m in args.methods}
+    runs = {m: regrets(m, tasks, args.seeds, setting, args.cache) for m in args.methods}
     results = {name: run for name, run in runs.items() if run is not None}
     tables = Tables(results, tasks, setting)
     if args.json:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .peers import GpHyperband, OneEpoch, RandomAsha, Stock, TpeHyperband
 from .simulation import READINGS, Setting, Tuner, replay
@@ -79,19 +81,31 @@ def regrets(
     name: str, tasks: list[Task], seeds: int, setting: Setting, cache: Path | None
 ) -> Array | None:
     """By task, seed and budget. A method that is not installed gets the seeds that are cached."""
-    method, runs = METHODS[name], np.empty((len(tasks), seeds, READINGS))
-    for seed in range(seeds):
-        for index, task in enumerate(tasks):
-            path = cache and cache / str(setting) / name / f"{task.name}_{seed}.npy"
-            if path and path.exists():
-                runs[index, seed] = np.load(path)
-            elif find_spec(method.package):
-                runs[index, seed] = method.run(task, seed, setting)
-                if path and name in PEERS:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    np.save(path, runs[index, seed])
-            else:
-                print(f"{name}: {seed} seeds, as {method.package} is missing", file=sys.stderr)
-                return runs[:, :seed] if seed else None
-        print(f"{name}: seed {seed + 1} of {seeds}", file=sys.stderr)
-    return runs
+    runs = []
+    with ProcessPoolExecutor() as processes:
+        by_seed = [
+            processes.map(partial(_regret, name, seed, setting, cache), tasks)
+            for seed in range(seeds)
+        ]
+        for seed, found in enumerate(map(list, by_seed)):
+            if any(run is None for run in found):
+                missing = METHODS[name].package
+                print(f"{name}: {seed} seeds, as {missing} is missing", file=sys.stderr)
+                break
+            runs.append(found)
+            print(f"{name}: seed {seed + 1} of {seeds}", file=sys.stderr)
+    return np.array(runs).swapaxes(0, 1) if runs else None
+
+
+def _regret(name: str, seed: int, setting: Setting, cache: Path | None, task: Task) -> Array | None:
+    path = cache and cache / str(setting) / name / f"{task.name}_{seed}.npy"
+    if path and path.exists():
+        return np.load(path)
+    if not find_spec(METHODS[name].package):
+        return None
+    with threadpool_limits(1):
+        run = METHODS[name].run(task, seed, setting)
+    if path and name in PEERS:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, run)
+    return run

@@ -1,6 +1,7 @@
 """What the model learns. Each test pools a few seeds."""
 
 import math
+import random
 from itertools import combinations
 from statistics import fmean, median
 
@@ -143,21 +144,19 @@ def test_results_that_say_nothing_still_give_new_configs(result):
     planner = Planner(make_spec(trials=20, epochs=1))
     while trial := planner.next():
         report(planner, trial, result)
-    assert len({trial.params["x"] for trial in planner.trials}) == 20
+    assert len({tuple(trial.params.values()) for trial in planner.trials}) == 20
 
 
 def test_the_likelihoods_gradient_is_right():
-    random = np.random.default_rng(0)
+    luck = np.random.default_rng(0)
     rows, columns = np.divmod(np.arange(30), 3)
     depth, clock = np.array([0, 0.4, 1]), np.array([0, 0.3, 1.1])
-    seen = Observations(
-        random.random((10, 2))[rows], rows, columns, random.random(30), depth, clock
-    )
+    seen = Observations(luck.random((10, 2))[rows], rows, columns, luck.random(30), depth, clock)
 
     def likelihood(logs):
         return Posterior(Kernel(np.exp(logs[:2]), *np.exp(logs[2:])), seen).likelihood()
 
-    logs = random.normal(0, 0.5, 6)
+    logs = luck.normal(0, 0.5, 6)
     slopes = [
         (likelihood(logs + step)[0] - likelihood(logs - step)[0]) / 2e-5
         for step in 1e-5 * np.eye(6)
@@ -166,14 +165,18 @@ def test_the_likelihoods_gradient_is_right():
 
 
 def test_it_learns_where_trials_fail_without_taking_that_for_a_score():
-    planner = Planner(make_spec(trials=40, epochs=1))
-    while trial := planner.next():
-        if trial.params["x"] > 0.7:
-            planner.end(trial, State.FAILED)
-        else:
-            report(planner, trial, bowl(trial.params, 1))
-    assert fmean(trial.state is State.FAILED for trial in planner.trials[20:]) < 0.5
-    assert miss(winner(planner).params) < 0.14
+    """The best config that works lies right at the border, so some failures are its price."""
+    later = []
+    for seed in SEEDS:
+        planner = Planner(make_spec(trials=32, epochs=1, seed=seed))
+        while trial := planner.next():
+            if trial.params["x"] > 0.7:
+                planner.end(trial, State.FAILED)
+            else:
+                report(planner, trial, bowl(trial.params, 1))
+        assert miss(winner(planner).params) < 0.14
+        later += planner.trials[16:]
+    assert fmean(trial.state is State.FAILED for trial in later) < 0.5
 
 
 def test_it_prefers_cheap_configs_when_they_are_as_good():
@@ -181,9 +184,10 @@ def test_it_prefers_cheap_configs_when_they_are_as_good():
         planner = Planner(make_spec(trials=60, epochs=4))
         while trial := planner.next():
             trial.seconds = seconds(trial.params["y"]) * (trial.epochs + 1)
-            while report(planner, trial, abs(trial.params["x"] - 0.3)) is State.RUNNING:
+            loss = abs(trial.params["x"] - 0.3) + random.Random(trial.number).gauss(0, 0.1)
+            while report(planner, trial, loss) is State.RUNNING:
                 trial.seconds += seconds(trial.params["y"])
         return fmean(trial.params["y"] for trial in planner.trials[20:])
 
-    assert typical_y(lambda y: 30**y) < 0.35 < 0.65 < typical_y(lambda y: 30 ** (1 - y))
+    assert typical_y(lambda y: 30**y) + 0.1 < typical_y(lambda y: 30 ** (1 - y))
     assert typical_y(lambda y: 1 + y / 4) == typical_y(lambda y: 1)

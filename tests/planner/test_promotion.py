@@ -2,6 +2,7 @@
 
 import math
 import random
+from itertools import count
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -9,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from planner.bench import bowl, make_spec, report, search, slow_starter, steps, winner
+from planner.bench import bowl, make_spec, rebuilt, report, search, slow_starter, steps, winner
 from planner.strategies import quick, rough, specs
 from rung.planner.planner import Planner
 from rung.planner.rungs import Rungs, epoch_range
-from rung.trial import Score, State
+from rung.trial import Report, Score, State
 
 
 def planner_with(trials=100, **settings):
@@ -21,8 +22,8 @@ def planner_with(trials=100, **settings):
     return Planner(make_spec(method="random", trials=trials, **settings))
 
 
-def started(planner, count):
-    return [planner.next() for _ in range(count)]
+def started(planner, trials):
+    return [planner.next() for _ in range(trials)]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +161,7 @@ def test_a_winner_that_starts_slowly_is_found(workers, can_pause):
 
 def test_early_epochs_are_trusted_only_where_they_tell():
     def flat(params, epoch):
-        return bowl(params, 27) + 0.01 / epoch
+        return bowl(params, 27) + 0.001 / epoch
 
     telling, misleading = (search(make_spec(), curve, workers=2) for curve in (flat, slow_starter))
     assert telling.trusted_from == 1 and misleading.trusted_from >= 4
@@ -173,15 +174,55 @@ def test_no_trial_is_cut_before_its_grace():
     assert min(trial.epochs for trial in trials) == 5
 
 
-def test_the_length_of_code_that_ends_by_itself_is_learnt():
-    planner = Planner(make_spec(trials=12))
-    while trial := planner.next():
-        while (
-            report(planner, trial, bowl(trial.params, trial.epochs + 1), is_last=trial.epochs == 99)
-            == "running"
-        ):
-            pass
-    assert planner.rungs == Rungs((1, 2, 4, 8, 16, 32, 64), 100)
+def search_of_code(spec, epochs, workers=4):
+    """Code that cannot pause reports at `epochs(trial)`. Its end is known only afterwards."""
+    planner, running, clock = Planner(spec), [], count()
+    while running or planner.demand():
+        while len(running) < workers and (trial := planner.next()):
+            running.append((trial, iter(epochs(trial))))
+        for trial, remaining in running:
+            if (epoch := next(remaining, None)) is None:
+                planner.end(trial, State.COMPLETED)
+            else:
+                made = Report(epoch, next(clock), {}, Score(0, (bowl(trial.params, epoch + 1),)))
+                planner.report(trial, made, is_last=False, can_pause=False)
+        running = [entry for entry in running if entry[0].state is State.RUNNING]
+    assert rebuilt(spec, planner).rungs == planner.rungs
+    return planner
+
+
+@pytest.mark.parametrize(
+    ("limit", "epochs", "rungs"),
+    [
+        (None, range(1, 101), (1, 2, 4, 8, 16, 32, 64)),
+        (None, range(1, 6), (1, 2, 4)),
+        (None, range(6), (1, 2, 4)),
+        (50, range(1, 6), (1, 2, 4)),
+        (None, range(500, 4001, 500), (500, 1000, 2000)),
+        (None, [n / 4 for n in range(1, 9)], (0.25, 0.5, 1)),
+        (1, [n / 10 for n in range(1, 11)], (0.1, 0.2, 0.4, 0.8)),
+    ],
+)
+def test_the_rungs_follow_what_the_code_reports(limit, epochs, rungs):
+    planner = search_of_code(make_spec(trials=20, epochs=limit), lambda _: epochs)
+    assert planner.rungs == Rungs(rungs, epochs[-1])
+    assert (winner(planner).state, winner(planner).epochs) == (State.COMPLETED, epochs[-1])
+    assert sum(trial.state is State.STOPPED for trial in planner.trials) >= 5
+
+
+@pytest.mark.parametrize("workers", [1, 8])
+@pytest.mark.parametrize("early_stopping", ["asha", {"reduction": 3}])
+def test_code_with_one_result_is_never_stopped(workers, early_stopping):
+    planner = search_of_code(make_spec(early_stopping=early_stopping), lambda _: [1], workers)
+    assert {trial.state for trial in planner.trials} == {State.COMPLETED}
+    assert planner.trusted_from is None
+    assert bowl(winner(planner).params, 1) < 1.001
+
+
+def test_trials_may_end_at_different_epochs():
+    planner = search_of_code(make_spec(), lambda trial: range(1, 3 + trial.number * 7 % 40))
+    assert winner(planner).state is State.COMPLETED
+    assert planner.rungs.length >= max(trial.epochs for trial in planner.trials)
 
 
 @quick

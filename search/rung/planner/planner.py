@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from rung.params import Params
 from rung.planner.model.cube import Cube
 from rung.planner.model.curves import Curves
+from rung.planner.model.forecast import Forecast
 from rung.planner.model.prospects import Prospects
 from rung.planner.proposer import Proposer, SamplerSource
 from rung.planner.rungs import Rungs, lengths
@@ -79,7 +80,8 @@ class Planner:
         elif stopping and self.rungs.is_reached_by_latest(trial):
             self._set(trial, State.RUNNING)
             can_pause &= stopping.mode == "promote"
-            if not (self._is_known(trial) or self._scheduler.goes_on(trial, self._left, can_pause)):
+            is_spared = self._is_known(trial) or (not can_pause and self._may_be_over(trial))
+            if not (is_spared or self._scheduler.goes_on(trial, self._left, can_pause)):
                 self._set(trial, State.PAUSED if can_pause else State.STOPPED)
         return trial.state
 
@@ -109,7 +111,7 @@ class Planner:
     def by_promise(self, trials: Iterable[Trial]) -> list[Trial]:
         """These paused trials, those first that are most likely to be promoted."""
         worth = {}
-        if isinstance(self._scheduler, AdaptiveAsha) and (forecast := self._prospects.forecast()):
+        if forecast := self._forecast():
             numbers = (forecast.rows - len(self._priors)).tolist()
             worth = dict(zip(numbers, self._prospects.of_trials(forecast), strict=True))
         return sorted(trials, key=lambda t: (-worth.get(t.number, -math.inf), t.score or ()))
@@ -117,11 +119,10 @@ class Planner:
     @property
     def trusted_from(self) -> float | None:
         """The first epoch whose scores were found to say much about the final ones."""
-        if isinstance(self._scheduler, AdaptiveAsha) and (forecast := self._prospects.forecast()):
-            return [*self.rungs.epochs, self.rungs.length][
-                int((forecast.trust >= TRUSTED).argmax())
-            ]
-        return None
+        forecast = self._forecast() if self.rungs.epochs else None
+        if forecast is None:
+            return None
+        return [*self.rungs.epochs, self.rungs.length][(forecast.trust >= TRUSTED).argmax()]
 
     @property
     def ending(self) -> str | None:
@@ -151,6 +152,10 @@ class Planner:
         leader = int(overall.numbers[overall.beaten_by == 0].max(initial=-1)) // repeats
         undecided = {n // repeats for n in self._running if n // repeats > leader}
         return len(self.trials) // repeats - 1 - leader - len(undecided) >= self._spec.plateau
+
+    def _forecast(self) -> Forecast | None:
+        """The forecast, if promotions follow it."""
+        return self._prospects.forecast() if isinstance(self._scheduler, AdaptiveAsha) else None
 
     def _promotions(self) -> list[Trial]:
         return [self.trials[number] for number in self._scheduler.promotions(self._left)]
@@ -186,7 +191,9 @@ class Planner:
 
     def _note_length(self, trial: Trial, reports: Iterable[Report]) -> None:
         """Moves the rungs if code turns out to report later, or to end sooner or later."""
-        self._first = min([self._first, *((r.time, r.epoch) for r in reports if r.score)])
+        self._first = min(
+            [self._first, *((r.time, r.epoch) for r in reports if r.score and r.epoch)]
+        )
         self._furthest = max(self._furthest, trial.epochs)
         length: float = max(lengths(self._spec))
         if self._longest_completed >= self._furthest > 0 and not self._spec.varies_epochs:
@@ -219,6 +226,10 @@ class Planner:
 
     def _length(self, trial: Trial) -> float:
         return self._spec.last_epoch(trial.params) or math.inf
+
+    def _may_be_over(self, trial: Trial) -> bool:
+        """Whether the code may give just one result, for all that is known. If so, it completes."""
+        return self._spec.is_open_ended and len(trial.curve) == 1 and trial.epochs == self._furthest
 
     def _is_known(self, trial: Trial) -> bool:
         return trial.number // self._spec.repeats < len(self._proposer.known)

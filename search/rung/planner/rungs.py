@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from rung.spec.model import Spec
 from rung.spec.space import Choice
@@ -11,6 +11,10 @@ from rung.trial import Score, Trial
 
 _TRUSTING_REDUCTION = 8
 """About the fewest that pass a rung when early epochs settle the ranking: one in this many."""
+_DOUBTING_REDUCTION = 1.15
+"""About the most that pass when they say nothing of it."""
+_CLIMBING = 0.4
+"""When later trials keep beating earlier ones, `reduction` acts as if raised to this power."""
 
 
 class Arrival(NamedTuple):
@@ -68,8 +72,8 @@ def epoch_range(spec: Spec) -> tuple[int, int]:
     if spec.early_stopping is None:
         return full_epochs(spec), full_epochs(spec)
     if reduction := spec.early_stopping.reduction:
-        return _cost(spec, 1.5 * reduction, 0.5), _cost(spec, 0.85 * reduction, 2)
-    return _cost(spec, _TRUSTING_REDUCTION, 0.5), _cost(spec, 1.25, 1)
+        return _cost(spec, 1.5 * reduction, 0.5), _cost(spec, reduction**_CLIMBING, 2)
+    return _cost(spec, _TRUSTING_REDUCTION, 0.5), _cost(spec, _DOUBTING_REDUCTION, 1)
 
 
 def expected_epochs(spec: Spec) -> int:
@@ -93,7 +97,7 @@ def _mean_length(spec: Spec) -> float:
 
 def lengths(spec: Spec) -> list[int]:
     """The lengths that trials may have; of a range, its two ends."""
-    searched = [spec.config({})["epochs"]]
+    searched: list[Any] = [spec.config({})["epochs"]]
     for p in spec.space.parameters:
         if p.name == "epochs":
             domain = p.domain

@@ -7,7 +7,7 @@ import numpy as np
 from rung.planner.model import observations
 from rung.planner.model.cube import Array
 from rung.planner.model.curves import Curves
-from rung.planner.model.gaussian_process import Indices, Kernel, Posterior
+from rung.planner.model.gaussian_process import BLAS, Indices, Kernel, Posterior
 from rung.planner.model.gittins import Gittins, gittins
 
 CAUTION = 0.8
@@ -17,6 +17,7 @@ DOUBT = 0.85
 FLOORS = (0.03, 0.3, 10.0)
 """With final results alone, the warping that explains them best is chosen among these."""
 REFIT_GROWTH = 1.3
+"""The kernel is fitted again whenever the observations have grown by this factor."""
 
 
 class Forecaster:
@@ -32,13 +33,16 @@ class Forecaster:
         """None until there are two observations."""
         curves = self._curves
         if self._latest[0] != curves.version:
-            losses, found = curves.losses[:, :, self._objective], None
-            if (~np.isnan(losses)).sum() > 1:
-                kernel, floor = self._kernel(losses)
-                seen = observations.observe(curves, losses, floor)[0]
-                found = Forecast(curves, Posterior(kernel, seen))
+            losses = curves.losses[:, :, self._objective]
+            found = self._made(losses) if (~np.isnan(losses)).sum() > 1 else None
             self._latest = curves.version, found
         return self._latest[1]
+
+    @BLAS.wrap(limits=1)
+    def _made(self, losses: Array) -> "Forecast":
+        kernel, floor = self._kernel(losses)
+        seen = observations.observe(self._curves, losses, floor)[0]
+        return Forecast(self._curves, Posterior(kernel, seen))
 
     def _kernel(self, losses: Array) -> tuple[Kernel, float]:
         """Fitted to the earliest observations, whose number grows in steps.

@@ -6,16 +6,19 @@ own that its config does not explain, and all share one unknown mean curve.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from rung.planner.model.cube import Array
 
 Indices = NDArray[np.intp]
+BLAS = ThreadpoolController().select(user_api="blas")
+"""On matrices this small, its threads cost several times what they save. Callers turn them off."""
 
 
 class Prior(NamedTuple):
@@ -31,15 +34,21 @@ MEMORY = Prior(1.5, 0.3)
 OWN_SHARE = Prior(0.25, 0.7)
 WIDENING = Prior(0.8, 0.8)
 TREND = Prior(0.5, 0.7)
+"""These four are of the `Kernel` fields with their names."""
 CURVATURE = 0.4
+"""The variance of a curved trend, relative to that of a straight one."""
 TREND_OF_RESULTS = Prior(1.0, 1.5)
 LENGTH_OF_RESULTS = Prior(0.6, 1.0)
 NOISE_OF_RESULTS = Prior(0.003, 3.0)
 """These stand for TREND, LENGTH and OWN_SHARE where there are only final results."""
 RUNG_NOISE = 0.01
+"""The variance of one score about its curve."""
 MEAN_SLOPE = 2.0
+"""How far the mean curve may be expected to move between the first rung and the end."""
 FIT_STEPS = 8
+"""Of L-BFGS, for a kernel over curves. One over final results gets twice as many."""
 _PRIOR_AMPLITUDE, _PRIOR_COUNT = 0.1, 2
+"""The amplitude before any data, and how many observations that guess is worth."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,7 @@ class Kernel:
     """The variance of the trends, relative as `own_share` is."""
 
     @classmethod
-    def fit(cls, seen: Observations, owners: Indices) -> tuple[Self, float]:
+    def fit(cls, seen: Observations, owners: Indices) -> tuple["Kernel", float]:
         """The most probable kernel, and its cost. Features with one owner share their length."""
         count, has_curves = owners.max() + 1, len(seen.depth) > 1
         length, own, trend = (
@@ -85,14 +94,14 @@ class Kernel:
         scaled = length._replace(median=length.median * np.sqrt(count / 5))
         medians, spreads = np.array([*[scaled] * count, MEMORY, own, WIDENING, trend]).T
 
-        def build(steps: Array) -> Self:
+        def build(steps: Array) -> Kernel:
             values = medians * np.exp(spreads * steps)
             return cls(values[owners], *values[-4:])
 
         def cost(steps: Array) -> tuple[float, Array]:
             value, by_length, by_others = Posterior(build(steps), seen).likelihood()
             gradient = np.append(np.bincount(owners, by_length), by_others)
-            return steps @ steps / 2 - value, steps - spreads * gradient
+            return float(steps @ steps) / 2 - value, steps - spreads * gradient
 
         options = {"maxiter": FIT_STEPS * (1 if has_curves else 2)}
         start, bounds = np.zeros(len(medians)), [(-3.5, 3.5)] * len(medians)

@@ -9,12 +9,15 @@ from rung.planner.model.curves import Curves
 from rung.planner.model.gaussian_process import Kernel, Observations, Posterior
 
 MOST_OBSERVED = 64
+"""The model of viability is given this many configs at most, half of them bad ones."""
 OVERHEAD_SECONDS = 0.05
 """Added to each epoch, so that the jitter of very short ones counts for nothing."""
 UNEVEN = np.log(1.5)
 """Times count only if they differ by this much. Otherwise a seed would not repeat its search."""
-COST_WEIGHT = 1.0
-BARRIER = 30
+BARRIER = 1000
+"""What a config loses of its index for each standard deviation by which it is inside the margin."""
+MARGIN = 0.5
+"""Configs keep this many standard deviations to the safe side of where trouble is expected."""
 
 
 class Viability:
@@ -32,7 +35,7 @@ class Viability:
         good = np.flatnonzero(~is_bad & (rows["level"] > 0))
         chosen = np.concatenate([_some(np.flatnonzero(is_bad)), _some(good)])
         violations = np.minimum(rows["violation"][chosen], 1e6)
-        targets = np.where(is_bad[chosen], -0.5 - violations / (violations.max() or 1), 1)
+        targets = np.where(is_bad[chosen], -1 - violations / (violations.max() or 1), 1)
         if self._fitted is None or self._fitted[0] != chosen.tobytes() + targets.tobytes():
             at = observations.features(curves, curves.points[chosen], chosen < curves.priors)
             seen = Observations(at, chosen, np.zeros_like(chosen), targets, *np.zeros((2, 1)))
@@ -42,7 +45,7 @@ class Viability:
         variance = posterior.variance(features, overlap) - posterior.kernel.own_share
         odds = posterior.mean(overlap) / np.sqrt(variance.clip(1e-6) * posterior.amplitude)
         # The model of the curves knows nothing of such places, and would be lured by that.
-        return log_ndtr(odds) + BARRIER * np.minimum(odds, 0)
+        return log_ndtr(odds) + BARRIER * np.minimum(odds - MARGIN, 0)
 
 
 def _some(rows: np.ndarray) -> np.ndarray:
@@ -75,4 +78,4 @@ def log_costs(curves: Curves, points: Array) -> Array:
     known = curves.cube.features(curves.points[curves.priors + timed])
     centred = known - known.mean(axis=0)
     slopes = np.linalg.solve(centred.T @ centred + 0.1 * np.eye(known.shape[1]), centred.T @ logs)
-    return COST_WEIGHT * (curves.cube.features(points) - known.mean(axis=0)) @ slopes
+    return (curves.cube.features(points) - known.mean(axis=0)) @ slopes

@@ -11,15 +11,20 @@ MOST_OBSERVED = 96
 PRIOR_DISTANCE = 0.3
 """How far an earlier search's result lies from this one's for the same config."""
 FLOOR = 0.15
+"""Gaps to the best that are below this share of the median's count as about equal."""
 RANK_SHARE = 0.3
+"""How much of a target comes from the score's rank, and not from its value."""
 IDLE_TICK = 0.15
+"""How far the clock runs over the whole length when no trial gains anything."""
 GAIN_TICK = 0.65
+"""How much further it runs for each unit of the rate of gain."""
 EXPECTED_GAIN = 2.0
+"""The rate of gain that is assumed until a trial has passed a rung."""
 GAINS_TO_HALVE = 4.0
-UNEVEN_GAIN = 1.0
+"""A gain that this many more trials have shown counts half: it is common to them all."""
 
 
-def features(curves: Curves, points: Array, is_prior: Array | float = 0) -> Array:
+def features(curves: Curves, points: Array, is_prior: np.ndarray | bool = False) -> Array:
     source = np.full(len(points), PRIOR_DISTANCE) * is_prior
     return np.column_stack([curves.cube.features(points), source])
 
@@ -93,9 +98,7 @@ def _clock(losses: Array, depth: Array) -> Array:
             here = values[len(values) // 2] - values[0] or values[-1] - values[0]
             spread += (here - spread) * ((len(values) - 2) / (len(values) - 1) if spread else 1)
         if len(gains) and (spread or not gains.any()):
-            doubt = (
-                gains.mean() / (1 + (len(gains) - 1) / GAINS_TO_HALVE) + UNEVEN_GAIN * gains.std()
-            )
+            doubt = gains.mean() / (1 + (len(gains) - 1) / GAINS_TO_HALVE) + gains.std()
             seen = np.log1p(min(max(doubt, 0) / (spread or 1), 1e6)) / step
             rate += (seen - rate) * len(gains) / (len(gains) + 0.5)
         ticks[column] = step * (IDLE_TICK + GAIN_TICK * rate)

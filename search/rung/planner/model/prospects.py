@@ -8,18 +8,27 @@ import numpy as np
 from rung.planner.model.cube import Array
 from rung.planner.model.curves import Curves
 from rung.planner.model.forecast import Forecast, Forecaster
+from rung.planner.model.gaussian_process import BLAS
 from rung.planner.model.hazards import Viability, log_costs
 
 CANDIDATES = 64
+"""A proposal is the best of this many random configs and as many near the leaders."""
 LEADERS = 5
+"""How many of the most promising configs have their surroundings searched."""
 MOST_PENDING = 32
+"""New configs keep their distance from this many of those that have no score yet."""
 EDGE_PENALTY = 7.0
 """Doubt is greatest in the corners of a space, but people put the good values inside it."""
 EDGE_HALVED_AT = 50
+"""The number of trials after which the penalty is half as large."""
 EDGE_OF_RESULTS = 1.0
+"""Stands for EDGE_PENALTY where there are only final results."""
 REFINEMENTS = (0.1, 0.03, 0.01, 0.003)
 """Final results are precise enough to be worth these further, ever smaller steps."""
 OPTIMISM = 1.5
+"""With several objectives, each forecast is taken as this many standard deviations better."""
+VIOLATION_PENALTY = 3.0
+"""What a trial loses of its index while it misses a constraint by more than another does."""
 
 
 class Candidates(NamedTuple):
@@ -48,7 +57,7 @@ class Prospects:
         curves, rows = self.curves, self.curves.rows[forecast.rows]
         levels = np.minimum(rows["level"], len(curves.epochs) - 1)
         index = forecast.index(*forecast.of_trials, levels)
-        index -= 3 * (rows["violation"] > rows["violation"].min())
+        index -= VIOLATION_PENALTY * (rows["violation"] > rows["violation"].min())
         return index - log_costs(curves, curves.points[forecast.rows])
 
     def candidates(self, forecast: Forecast) -> Candidates:
@@ -58,6 +67,7 @@ class Prospects:
             self._candidates = (curves.version, len(curves)), self._search(forecast)
         return self._candidates[1]
 
+    @BLAS.wrap(limits=1)
     def _search(self, forecast: Forecast) -> Candidates:
         curves = self.curves
         random = np.random.default_rng([self._seed, len(curves) - curves.priors])

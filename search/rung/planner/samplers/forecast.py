@@ -17,6 +17,7 @@ OPENING_WIDTH = 0.68
 """The middle share of each range that they keep to."""
 OPENING_OF_RESULTS = 6
 WIDTH_OF_RESULTS = 0.9
+"""These stand for the two above where there are only final results."""
 
 
 class ForecastSampler(PlannedSampler):

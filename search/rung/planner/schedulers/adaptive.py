@@ -10,15 +10,17 @@ from rung.planner.model.prospects import Prospects
 from rung.trial import Trial
 
 START_BONUS = -0.35
+"""Added to a new trial's index. Being the best of many guesses, that is too high."""
 TRUSTED_START_BONUS = 0.8
 """A new trial also tells about its neighbours, as far as its first score can be trusted."""
 SCARCITY = 30.0
 """With few trials left to start, each is held back in favour of training those there are."""
 LAST_CHANCE = 1.3
 """With none left, a trial goes on unless it trails by this many standard deviations."""
-STAYING_BONUS = 0.0
 STOPPING_BONUS = 0.5
+"""Added to the index of a trial that cannot pause, since to stop it is final."""
 CUT_WHEN_TRUSTED = 0.6
+"""The least share of its trials that a rung holds back, if its scores are fully trusted."""
 
 
 class AdaptiveAsha:
@@ -45,17 +47,14 @@ class AdaptiveAsha:
         if (forecast := self._prospects.forecast()) is None:
             return not (can_pause and left)
         row = self._curves.row_of(trial)
-        margins, is_own = (
-            self._margins(forecast, left, self._curves.rows["level"][row]),
-            forecast.rows == row,
-        )
+        margins = self._margins(forecast, left, self._curves.rows["level"][row])
+        is_own = forecast.rows == row
         own = margins[is_own].max(initial=-np.inf)
         if not can_pause:
-            return (
-                own + STOPPING_BONUS * bool(left) >= 0 or self._holds_record(forecast)[is_own].any()
-            )
+            bonus = STOPPING_BONUS if left else 0
+            return bool(own + bonus >= 0 or self._holds_record(forecast)[is_own].any())
         is_rival = self._curves.rows["is_paused"][forecast.rows] & bool(left)
-        return own + STAYING_BONUS * bool(left) >= margins[is_rival].max(initial=0)
+        return bool(own >= margins[is_rival].max(initial=0))
 
     def _margins(self, forecast: Forecast, left: int, asking: int = 0) -> Array:
         """By how much each of `forecast.rows` is worth more than a new trial.
