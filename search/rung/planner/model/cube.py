@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rung.params import Params, lookup
+from rung.params import Params, is_number, lookup
 from rung.spec.space import Choice, Parameter, Point, Range, Space
 
 Array = NDArray[np.floating[Any]]
@@ -92,7 +92,7 @@ class _RangeAxis:
         return np.exp(scaled) if self._domain.log else scaled
 
     def place(self, value: Any) -> float:
-        if not _is_number(value) or (self._domain.log and value <= 0):
+        if not is_number(value) or (self._domain.log and value <= 0):
             return math.nan
         return (self._scaled(float(value)) - self._start) / self._length
 
@@ -112,7 +112,7 @@ class _ChoiceAxis:
 
     def __init__(self, domain: Choice) -> None:
         self._domain, values = domain, domain.values
-        self._size, self.is_ordered = len(values), all(map(_is_number, values))
+        self._size, self.is_ordered = len(values), all(map(is_number, values))
         self.width = 1 if self.is_ordered else len(values)
         self._order = list(range(len(values)))
         if self.is_ordered:
@@ -131,7 +131,3 @@ class _ChoiceAxis:
 
 def _axis(domain: Choice | Range) -> _ChoiceAxis | _RangeAxis:
     return _ChoiceAxis(domain) if isinstance(domain, Choice) else _RangeAxis(domain)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
