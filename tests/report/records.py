@@ -41,7 +41,9 @@ def write(path: Path, spec: Spec, trials: Iterable[tuple[Trial, Epochs]], **head
     entries, epochs, clock = [], [], START
     for entry, curve in trials:
         entry.started, entry.seconds, latest = clock, 1.5 * len(curve), {}
-        reports = (Report(n, clock + 1.5 * n, metrics, None) for n, metrics in enumerate(curve, 1))
+        reports = (
+            Report(m.get("epoch", n), clock + 1.5 * n, m, None) for n, m in enumerate(curve, 1)
+        )
         for report in spec.goal.rescored(list(reports)):
             clock, latest = report.time, latest | report.metrics
             entry.add(report)
@@ -146,7 +148,28 @@ def sampled(path: Path, trials: int = 60, epochs: int = 12, idle: int = 0, **fie
         curve = learning(top, epochs, pace=2, seed=number)
         curve[0]["latency_ms"] = params["width"] / 30 + rng.random()
         if params["lr"] > 0.5:
-            curve = [*curve[:2], {"val_loss": math.nan, "val_accuracy": 0.1}]
+            curve = [*curve[:2], {"val_loss": math.nan, "val_accuracy": math.nan}]
+        return Trial(number, params), curve
+
+    return write(path, spec, map(trial, range(trials)))
+
+
+def halved(
+    path: Path, accuracy: Callable[[dict, int], float], trials: int, seed=0, **fields
+) -> Search:
+    """A search of a, b, c and d, in which only the best third so far pass epochs 1, 3 and 9."""
+    spec = spec_of({name: {"min": 0.0, "max": 1.0} for name in "abcd"}, epochs=27, **fields)
+    rng, rungs = random.Random(seed), {1: [], 3: [], 9: []}
+
+    def trial(number):
+        params, curve = draw(spec, rng), []
+        for epoch in range(1, 28):
+            score = accuracy(params, epoch) + rng.gauss(0, 0.003)
+            curve.append({"val_accuracy": score, "b": params["b"]})
+            if (seen := rungs.get(epoch)) is not None:
+                seen.append(score)
+                if sum(other > score for other in seen) >= len(seen) / 3:
+                    return Trial(number, params, state=State.STOPPED), curve
         return Trial(number, params), curve
 
     return write(path, spec, map(trial, range(trials)))

@@ -24,10 +24,10 @@ def browser():
 
 
 @contextmanager
-def opened(browser, path, html):
+def opened(browser, path, html, **device):
     """The page, which must log no error and request nothing but itself."""
     path.write_text(html, encoding="utf-8")
-    page, trouble = browser.new_page(offline=True), []
+    page, trouble = browser.new_page(offline=True, **device), []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
@@ -88,12 +88,58 @@ def test_every_chart_draws_and_shows_users_text_as_text(browser, tmp_path):
         assert page.locator("h1").all_inner_texts() == [MARKUP]
         assert "</script><h1>error</h1>" in page.inner_text("#details")
         assert page.locator("main b, main tspan[style*=bold]").count() == 0
-        for title in (f"{metric} by", "Importance", "Parallel coordinates", "Confusion matrix"):
+        for title in (f"{metric} by", "Parallel coordinates", "Confusion matrix"):
             figure = page.locator("figure", has=page.locator("figcaption", has_text=title)).first
             assert MARKUP in figure.locator("svg text").all_text_contents(), title
+        assert MARKUP in page.locator("#parameters td").all_inner_texts()
         assert MARKUP in page.locator(".parcoords .tick text").all_text_contents()
         matrix = drawn(page.locator("#classes .chart"))
         matrix.evaluate("node => Plotly.Fx.hover(node, {xval: 0, yval: 0})")
         playwright.expect(matrix.locator(".hovertext")).to_have_text(
             f"{MARKUP} taken for {MARKUP}: 900"
         )
+
+
+def test_on_a_phone_in_the_dark_a_swipe_scrolls_and_nothing_is_cut_off(browser, tmp_path):
+    search = records.sampled(tmp_path / "s", trials=20, epochs=3, idle=4)
+    html = render(search, records.final_models(tmp_path))
+    phone = {"viewport": {"width": 375, "height": 667}, "has_touch": True, "is_mobile": True}
+    with opened(browser, tmp_path / "r.html", html, color_scheme="dark", **phone) as page:
+        overflowing = "nodes => nodes.filter(node => node.scrollWidth > node.clientWidth).length"
+        assert page.eval_on_selector_all("html, .scroll", overflowing) == 0
+        fingers = page.context.new_cdp_session(page)
+        for selector in ("#progress .chart", "#parameters .full .chart"):
+            chart = drawn(page.locator(selector))
+            box, before = chart.bounding_box(), page.evaluate("scrollY")
+            for step in range(8):
+                point = {"x": box["x"] + 55, "y": box["y"] + 280 - 25 * step}
+                kind = "touchMove" if step else "touchStart"
+                fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+            fingers.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
+            page.wait_for_function("before => scrollY > before + 100", arg=before)
+        assert page.locator(".parcoords .axis-title").count() == 4
+        background = "node => node._fullLayout.paper_bgcolor"
+        dark = chart.evaluate(background)
+        page.emulate_media(color_scheme="light")
+        page.wait_for_function(
+            f"node => ({background})(node) != '{dark}'", arg=chart.element_handle()
+        )
+
+
+def test_links_work_in_a_sandboxed_frame_and_a_log_axis_has_true_labels(browser, tmp_path):
+    """The frame is as MLflow's artifact viewer makes it."""
+    curve = [{"loss": 0.9 * 0.6**epoch} for epoch in range(10)]
+    spec = records.spec_of({}, metric={"name": "loss", "goal": "minimize"})
+    html = render(records.write(tmp_path / "s", spec, [(Trial(0, {}), curve)]), [])
+    page = browser.new_page(offline=True)
+    page.set_content('<iframe sandbox="allow-scripts" width="1000" height="400"></iframe>')
+    show = "(frame, html) => frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+    page.locator("iframe").evaluate(show, html)
+    frame = page.frame_locator("iframe")
+    frame.locator("#leaderboard table").wait_for()
+    frame.get_by_role("link", name="Curves").click()
+    playwright.expect(frame.locator("#curves h2")).to_be_in_viewport()
+    labels = drawn(frame.locator("#curves .chart")).locator(".ytick text").all_text_contents()
+    assert len(labels) > 1
+    assert all(0.005 <= float(label) <= 1 for label in labels)
+    page.close()

@@ -53,8 +53,29 @@ def test_without_a_training_curve_a_turn_is_not_called_overfitting(tmp_path):
 
 def test_the_winner_was_still_improving(tmp_path):
     (finding,) = of_one(tmp_path, learning(0.9, 10, pace=8))
-    assert "still improving at the end" in finding
+    assert "still improving at its last epoch" in finding
     assert "more than 10 may help" in finding
+
+
+@pytest.mark.parametrize(
+    "accuracies",
+    [
+        [0.5, 0.7],
+        [0.3, 0.6, 0.8, 0.88, 0.91, 0.92, 0.925, 0.928, 0.93],
+        [0.5, 0.8, 0.7, 0.85, 0.75, 0.86, 0.8, 0.84, 0.88],
+    ],
+    ids=["short", "slowing", "noisy"],
+)
+def test_a_winner_at_its_best_in_its_last_epoch_was_still_improving(tmp_path, accuracies):
+    (finding,) = of_one(tmp_path, [{"val_accuracy": value} for value in accuracies])
+    assert f"more than {len(accuracies)} may help" in finding
+
+
+def test_accuracy_may_still_improve_while_the_loss_overfits(tmp_path):
+    curve = [e | {"val_accuracy": 0.5 + n / 100} for n, e in enumerate(learning(0.9, 30, turn=9))]
+    overfit, improving = of_one(tmp_path, curve)
+    assert "overfits" in overfit
+    assert "still improving" in improving
 
 
 def test_heavy_regularisation_is_pointed_out(tmp_path):
@@ -106,7 +127,7 @@ def test_diverged_and_failed_trials(tmp_path):
     search = records.write(tmp_path / "s", spec_of({"lr": {"min": 1, "max": 9}}), trials)
     assert findings_in(search) == [
         "3 trials diverged: every config with lr 3 or more.",
-        "1 trial failed with “OSError: full”.",
+        "1 of 4 trials failed with “OSError: full”.",
     ]
 
 
@@ -118,17 +139,35 @@ def test_what_a_constraint_cost(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("gap", "verdict"), [(0.001, "is within"), (0.2, "is larger than")])
-def test_whether_the_lead_over_seeds_is_noise(tmp_path, gap, verdict):
-    spec = spec_of({}, variants={"new": {"x": 1}}, repeats=3)
+def test_each_missed_constraint_is_named_when_nothing_can_win(tmp_path):
+    trials = [(Trial(n, {}), [{"val_accuracy": 0.8, "ms": 9 - n}]) for n in range(2)]
+    spec = spec_of({}, constraints=["ms <= 5", "ms > 0", "mb < 9"])
+    assert findings_in(records.write(tmp_path / "s", spec, trials)) == [
+        "2 of 2 configs missed ms <= 5; the nearest had 8.000.",
+        "2 of 2 configs missed mb < 9, as they reported no mb.",
+    ]
+
+
+def test_variants_are_judged_seed_by_seed(tmp_path):
+    """The seeds differ by far more than the variants do."""
+    gaps = {"baseline": [0] * 3, "up": [10, 11, 9], "down": [-9, -10, -11], "odd": [9, -8, 2]}
+    spec = spec_of({}, variants={name: {name: 1} for name in list(gaps)[1:]}, repeats=3)
     search = records.grid(
         tmp_path / "s",
         spec,
-        lambda p, *_: [{"val_accuracy": 0.5 + p["seed"] / 100 + gap * p.get("x", 0)}],
+        lambda p, name, _: [{"val_accuracy": 0.5 + p["seed"] / 10 + gaps[name][p["seed"]] / 1000}],
     )
     assert findings_in(search) == [
-        f"The lead of “new” over “baseline” {verdict} the noise between seeds."
+        "Better than the baseline, by more than the noise between seeds: “up” (+0.0100).",
+        "Worse than the baseline, by more than the noise between seeds: “down” (-0.0100).",
+        "No different from the baseline, within the noise between seeds: “odd” (+0.0010).",
+        "The lead of “up” over “odd” is within the noise between seeds.",
     ]
+
+
+def test_one_seed_gives_no_verdict(tmp_path):
+    (finding,) = findings_in(records.ablation(tmp_path / "s", repeats=1))
+    assert "may be noise; `repeats: 3`" in finding
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from report.records import ACCURACY, learning, spec_of
 from rung.report import wording
 from rung.report.page import render
 from rung.report.sections import curves
+from rung.results.statistics import Estimate
 from rung.trial import State, Trial
 
 
@@ -33,7 +34,7 @@ def test_a_grid_opens_with_its_winner_and_shows_every_cell(tmp_path):
             across.index(str(trial.params["lr"])),
         )
         assert heat["data"][0]["z"][row][column] == pytest.approx(trial.score, rel=1e-5)
-    assert len(page.charts["Results"]["data"][0]["x"]) == 9
+    assert len(page.tables["val_accuracy of each config"][1:]) == 9
     drawn = page.widgets["curves"]
     assert len(drawn["shown"]) == 9
     assert [(chart["main"], chart["training"]) for chart in drawn["charts"]] == [
@@ -49,10 +50,14 @@ def test_variants_show_their_change_and_repeats_their_interval(tmp_path):
     page, trials = page_of(search), {trial.variant: trial for trial in search.trials()}
     rows = {row[0]: row[1:] for row in page.tables["Each variant and the baseline"]}
     assert rows["wider"][0] == "widths [64, 128]"
-    assert float(rows["no batch norm"][2]) == pytest.approx(
+    assert float(rows["no batch norm"][2].split()[0]) == pytest.approx(
         trials["no batch norm"].change, abs=1e-4
     )
-    assert rows["baseline"][2] == ""
+    assert [rows[name][3] for name in ("wider", "baseline", "no batch norm")] == [
+        "better",
+        "",
+        "worse",
+    ]
     whiskers = page.trace("Mean of 3 seeds", "mean and 95% interval")["error_x"]["array"]
     assert whiskers == pytest.approx([t.over_seeds.margin for t in trials.values()], rel=1e-5)
 
@@ -66,7 +71,7 @@ def test_a_variant_in_a_grid_is_set_beside_the_baseline_in_its_cell(tmp_path):
     ]
     table = page_of(records.write(tmp_path / "s", spec, trials)).tables
     deep = table["Each variant and the baseline"][-1]
-    assert deep == ["deep, x 2", "depth 2", "0.7000", "0.5000", "+0.2000"]
+    assert deep == ["deep, x 2", "depth 2", "0.7000", "+0.2000", "noise unknown"]
 
 
 def test_time_between_a_stop_and_a_resumption_is_not_counted(tmp_path):
@@ -80,7 +85,7 @@ def test_time_between_a_stop_and_a_resumption_is_not_counted(tmp_path):
 
 def test_importance_finds_the_parameter_that_matters(tmp_path):
     page = page_of(records.sampled(tmp_path / "s", trials=80, epochs=3, idle=145))
-    assert page.charts["Importance"]["layout"]["yaxis"]["ticktext"][0] == "lr"
+    assert page.tables["Importance"][1][0] == "lr"
     assert "lr mattered most" in page.text("parameters")
     dimensions = page.charts["Parallel coordinates"]["data"][0]["dimensions"]
     assert [dimensions[0]["label"], dimensions[-1]["label"]] == ["lr", "val_accuracy"]
@@ -93,6 +98,81 @@ def test_importance_claims_nothing_from_noise(tmp_path):
         (Trial(n, records.draw(spec, rng)), [{"val_accuracy": rng.random()}]) for n in range(60)
     ]
     assert "mattered" not in page_of(records.write(tmp_path / "s", spec, trials)).text("parameters")
+
+
+def test_stopped_trials_are_marked_in_every_plot(tmp_path):
+    def accuracy(p, epoch):
+        return p["a"] * (1 - 0.5 / epoch)
+
+    search = records.halved(tmp_path / "s", accuracy, 30, constraints=["b <= 2"])
+    page, stopped = page_of(search), search.status().trials["stopped"]
+    for title in ("a", "Best score over time", "val_accuracy against b"):
+        assert len(page.trace(title, "cut short")["x"]) == stopped
+        assert len(page.trace(title, "trained in full")["x"]) == 30 - stopped
+    assert page.charts["Parallel coordinates"]["data"][0]["line"]["color"].count(0) == stopped
+    assert sum(series["isCut"] for series in page.widgets["curves"]["series"].values()) == stopped
+
+
+@pytest.mark.parametrize(
+    ("estimate", "metric", "text"),
+    [
+        (Estimate(0.99, 0.03, 2), "val_accuracy", "0.9900 (0.9600 to 1.000)"),
+        (Estimate(99.0, 3.0, 2), "eval/top1", "99.00 (96.00 to 100.0)"),
+        (Estimate(0.02, 0.03, 2), "dice_loss", "0.0200 (0.0000 to 0.0500)"),
+        (Estimate(0.99, 0.03, 2), "val_loss", "0.9900 ± 0.03"),
+        (Estimate(10.0, 130.0, 2), "reward", "10.00 ± 130"),
+        (Estimate(0.9, 0.0, 3), "val_accuracy", "0.9000"),
+        (Estimate(0.9, None, 1), "val_accuracy", "0.9000"),
+    ],
+)
+def test_an_interval_holds_only_possible_values(estimate, metric, text):
+    assert wording.estimate(estimate, metric) == text
+
+
+@pytest.mark.parametrize("size", [2, 9])
+def test_a_heat_map_marks_cells_that_were_cut_short(tmp_path, size):
+    spec = spec_of({"x": {"min": 1, "max": size}, "y": {"min": 1, "max": 2}}, method="grid")
+    trials = [
+        (Trial(n, cell, state=State.COMPLETED if n else State.STOPPED), [{"val_accuracy": n / 99}])
+        for n, cell in enumerate(spec.space.cells())
+    ]
+    charts = page_of(records.write(tmp_path / "s", spec, trials)).charts
+    heat, *marks = charts["val_accuracy by x and y"]["data"]
+    if size == 2:
+        assert heat["text"][0][0] == "0.0000 (cut short)"
+    else:
+        assert (marks[0]["x"], marks[0]["y"]) == ([0], [0])
+
+
+def test_whiskers_end_at_a_perfect_score(tmp_path):
+    search = records.grid(
+        tmp_path / "s", spec_of({}, repeats=2), lambda p, *_: [{"val_accuracy": 1 - p["seed"] / 50}]
+    )
+    whiskers = page_of(search).trace("Mean of 2 seeds", "mean and 95% interval")["error_x"]
+    assert whiskers["array"] == [0.01]
+    assert whiskers["arrayminus"] == pytest.approx([0.127], abs=1e-3)
+
+
+def test_tied_classes_are_all_named(tmp_path):
+    final = records.final(tmp_path / "s", "retrain", [0.5, 1, 0.5, 0.5, 1], "abcde")
+    expected = "weakest on a, c and d (50.0% each), and strongest on b and e (100.0% each)."
+    assert expected in page_of(final).text("classes")
+
+
+def test_fractional_epochs_of_code_that_runs_to_its_own_end(tmp_path):
+    epochs = [1 / 3, 2 / 3, 3]
+    curve = [
+        {"epoch": epoch, "val_accuracy": score}
+        for epoch, score in zip(epochs, [0.5, 0.9, 0.8], strict=True)
+    ]
+    spec = spec_of({}, trainable="train.py:train")
+    page = page_of(records.write(tmp_path / "s", spec, [(Trial(0, {}), curve)]))
+    assert "at epoch 0.667 of 3" in page.text("answer")
+    series = page.widgets["curves"]["series"]["0"]
+    assert series["metrics"]["val_accuracy"]["x"] == pytest.approx(epochs, abs=1e-6)
+    assert series["best"] == series["metrics"]["val_accuracy"]["x"][1]
+    assert [chart["main"] for chart in page.widgets["curves"]["charts"]] == ["val_accuracy"]
+    assert "27" not in page.text("details")
 
 
 def test_objectives_and_constraints(tmp_path):
@@ -127,7 +207,7 @@ def test_final_models_side_by_side(tmp_path):
     assert len(page.trace("Finalists over seeds", "one seed")["x"]) == 6
     assert page.tables["Members"][1] == ["trial 7", "70.0%", "0.9000"]
     assert ["cat", "79.7%", "77.0%", "-2.7", "81.7%", "+2.0"] in page.tables["Accuracy by class"]
-    assert "weakest on cat (79.7%) and dog (82.8%), and strongest on auto" in page.text("classes")
+    assert "weakest on cat (79.7%), then dog (82.8%), and strongest on auto" in page.text("classes")
     matrix = page.charts["Confusion matrix: continuation"]["data"][0]
     assert matrix["text"][3][2:6] == ["", "770", "173", "57"]
 
@@ -231,8 +311,6 @@ def test_any_search_renders_and_agrees_with_its_leaderboard(tmp_path, seed):
 
 
 def test_it_imports_none_of_the_heavy_libraries():
-    code = (
-        "import sys, rung.report.page;"
-        "print([name for name in ('optuna', 'mlflow', 'ray', 'torch') if name in sys.modules])"
-    )
+    heavy = ("optuna", "mlflow", "ray", "torch", "sklearn")
+    code = f"import sys, rung.report.page;print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

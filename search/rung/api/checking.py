@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rung.api.built_in_checks import built_in_doubts, check_configs
 from rung.api.code_checks import missing_sampler, unmentioned
+from rung.api.pretrained import fetch_pretrained
 from rung.api.request import Overrides, Request, SpecSource, read_request
 from rung.cluster.network import cluster_address
 from rung.errors import InputError
@@ -18,7 +19,6 @@ from rung.spec.idle_settings import idle_settings
 from rung.spec.loading import MOST_FAULTS, whereabouts
 from rung.spec.misreadings import Doubt, misreadings
 from rung.spec.model import BUILT_IN, Spec
-from rung.spec.space import Parameter
 from rung.store.program import Program, find_program
 
 __all__ = ["check", "check_configs", "vetted_program"]
@@ -35,7 +35,7 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
         name=valid.name,
         method=valid.method,
         goal=[*map(str, valid.metric), *valid.constraints],
-        space={p.name: _describe(p) for p in valid.space.parameters},
+        space={p.name: str(p) for p in valid.space.parameters},
         variants=list(valid.variants),
         trials=valid.budget * valid.repeats,
         rungs=list(Rungs.of(valid).epochs),
@@ -55,6 +55,8 @@ def vetted_program(request: Request, cluster: str | None) -> Program:
     _voice(request, missing_sampler(request, is_local=not cluster))
     if is_built_in:
         _voice(request, built_in_doubts(spec, request.file, None if cluster else request.folder))
+    if not cluster:
+        fetch_pretrained(spec, request.folder)
     program = find_program(spec, request.folder, is_pickled=request.pickled is not None)
     if not is_built_in:
         _voice(request, _unread(request, program))
@@ -92,8 +94,3 @@ def _unread(request: Request, program: Program) -> Iterator[Doubt]:
     for name in filter(missing.__contains__, names):
         message = "this name is nowhere in the code, so it may change nothing; check its spelling"
         yield Doubt(paths[name], message)
-
-
-def _describe(parameter: Parameter) -> str:
-    conditions = " and ".join(f"{name} is {allowed}" for name, allowed in parameter.when.items())
-    return f"{parameter.domain}, when {conditions}" if conditions else str(parameter.domain)

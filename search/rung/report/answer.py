@@ -54,15 +54,16 @@ def _remark(derived: Sequence[Derived]) -> str:
 
 
 def _headline(reading: Reading, winner: Config) -> str:
-    score = f"{reading.metric.name} {wording.estimate(winner.estimate)}"
+    score = f"{reading.metric.name} {reading.score(winner)}"
     if len(reading.configs) == 1:
         return f"The only config reached {score}."
     so_far = " so far" if reading.status.state == SearchState.RUNNING else ""
     name = f"“{reading.name(winner)}”" if winner.leader.variant else reading.name(winner)
     sentence = f"The best of {len(reading.configs):,} configs{so_far} is {name}, with {score}"
-    if winner.leader.change is not None:
+    if change := reading.changes.get(winner.place):
         where = " in that cell" if reading.parameters else ""
-        sentence += f" ({wording.signed(winner.leader.change)} on the baseline{where})"
+        doubt = ", within noise" if change.within_noise else ""
+        sentence += f" ({wording.signed(change.mean)} on the baseline{where}{doubt})"
     if len(reading.front) > 1:
         return f"{sentence}. It is one of {len(reading.front):,} on the Pareto front."
     return f"{sentence}."
@@ -72,10 +73,12 @@ def _scores(reading: Reading) -> Iterator[Tile]:
     winner = reading.winner
     if winner is None or reading.search.kind == "ensemble":
         return
-    note = f"at epoch {winner.leader.best_epoch} of {winner.leader.epochs}"
-    if len(winner.trials) > 1:
-        note = f"mean of {len(winner.trials)} seeds, 95% interval"
-    yield Tile(reading.metric.name, wording.estimate(winner.estimate), note)
+    best, last = map(wording.epoch, (winner.leader.best_epoch, winner.leader.epochs))
+    note = f"at epoch {best} of {last}"
+    if winner.estimate and (seeds := winner.estimate.count) > 1:
+        has_spread = winner.estimate.margin
+        note = f"mean of {seeds} seeds, 95% interval" if has_spread else f"on all {seeds} seeds"
+    yield Tile(reading.metric.name, reading.score(winner), note)
     goal = reading.spec.goal
     for name in dict.fromkeys(goal.names[1:]):
         if name != reading.metric.name:
@@ -91,7 +94,8 @@ def _tests(reading: Reading, derived: Sequence[Derived]) -> Iterator[Tile]:
             name, value = result
             seeds = f", {value.count} seeds" if value.count > 1 else ""
             chosen = [f" of {f.label}" for f in run.outcome.finalists[:1]] if run.outcome else []
-            yield Tile(name, wording.estimate(value), "".join([run.title.lower(), *chosen, seeds]))
+            note = "".join([run.title.lower(), *chosen, seeds])
+            yield Tile(name, wording.estimate(value, name), note)
 
 
 def _cost(reading: Reading) -> Iterator[Tile]:

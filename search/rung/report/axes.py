@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rung.params import identity
+from rung.params import identity, is_number
 from rung.report import wording
 from rung.spec.space import Choice, Range
 
@@ -14,10 +14,6 @@ UNUSED: Any = object()
 """The value of a conditional parameter where it does not apply."""
 
 UNUSED_PLACE = -0.15
-
-
-def is_number(value: Any) -> bool:
-    return type(value) in (int, float) and math.isfinite(value)
 
 
 @dataclass(frozen=True)
@@ -56,10 +52,13 @@ class Axis:
         return [index.get(key, len(index)) for key in self._keys]
 
     @cached_property
+    def is_numeric(self) -> bool:
+        return all(value is UNUSED or is_number(value) for value in self.values)
+
+    @cached_property
     def _range(self) -> Range | None:
         """The range, if it has too many values to name each."""
-        is_numeric = all(value is UNUSED or is_number(value) for value in self.values)
-        if not isinstance(self.domain, Range) or self.domain.size <= 9 or not is_numeric:
+        if not isinstance(self.domain, Range) or self.domain.size <= 9 or not self.is_numeric:
             return None
         low, high = self.domain.low, self.domain.high
         return self.domain if all(v is UNUSED or low <= v <= high for v in self.values) else None
@@ -68,7 +67,7 @@ class Axis:
     def places(self) -> list[float]:
         """Where each config lies. Those to which the parameter does not apply lie below 0."""
         if span := self._range:
-            return [UNUSED_PLACE if v is UNUSED else place_in(span, v) for v in self.values]
+            return [UNUSED_PLACE if v is UNUSED else span.place(v) for v in self.values]
         return [self._level_place(level) for level in self.levels]
 
     def _level_place(self, level: int) -> float:
@@ -79,19 +78,12 @@ class Axis:
     def marks(self) -> list[tuple[float, str]]:
         """The places to label, with their labels."""
         if span := self._range:
-            marks = [(place_in(span, value), f"{value:g}") for value in _round_values(span)]
+            marks = [(span.place(value), f"{value:g}") for value in _round_values(span)]
         else:
             names = self.level_names[: len(self._levels)]
             marks = [(self._level_place(level), name) for level, name in enumerate(names)]
             marks = marks[:: math.ceil(len(marks) / 12) or 1]
         return [(UNUSED_PLACE, "not used"), *marks] if UNUSED in self.values else marks
-
-
-def place_in(span: Range, value: float) -> float:
-    """0 at the low end of the range and 1 at the high end, on the range's own scale."""
-    if span.log:
-        return math.log(value / span.low) / math.log(span.high / span.low)
-    return (value - span.low) / (span.high - span.low)
 
 
 def _round_values(span: Range) -> list[float]:
@@ -104,4 +96,4 @@ def _round_values(span: Range) -> list[float]:
         unit = 10.0 ** math.floor(math.log10(width / 5))
         step = next(unit * times for times in (1, 2, 5, 10) if width / (unit * times) <= 5.01)
         inner = [step * (math.ceil(span.low / step) + index) for index in range(6)]
-    return [span.low, *(v for v in inner if 0.12 < place_in(span, v) < 0.88), span.high]
+    return [span.low, *(v for v in inner if 0.12 < span.place(v) < 0.88), span.high]

@@ -37,13 +37,38 @@ class Amount:
 
 
 @dataclass(frozen=True)
+class Bar:
+    """A cell that holds a bar, whose ends are shares of the cell's width."""
+
+    start: float
+    end: float
+    tone: str
+    """A colour of the style sheet."""
+
+
+Cell = str | Amount | Bar
+
+
+def bars(values: Sequence[float], tones: Sequence[str]) -> list[Bar]:
+    """From zero to each value, on one scale."""
+    low, high = min(0, *values), max(0, *values)
+    ends = (sorted((end - low) / (high - low or 1) for end in (0, value)) for value in values)
+    return [Bar(start, end, tone) for (start, end), tone in zip(ends, tones, strict=True)]
+
+
+@dataclass(frozen=True)
 class Table:
     kind: ClassVar = "table"
     title: str
     head: Sequence[str]
-    rows: Sequence[Sequence[str | Amount]]
+    rows: Sequence[Sequence[Cell]]
     note: str = ""
     width: Literal["full", "half"] = "half"
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether its columns do not fit side by side on a phone."""
+        return sum(not isinstance(cell, Bar) for cell in self.rows[0]) > 3
 
 
 @dataclass(frozen=True)

@@ -72,9 +72,10 @@ def conclusion(run: Derived) -> str:
         verb = "Trained further" if run.kind == "continue" else "Retrained"
         subject = f"{verb}, {chosen.label if chosen else 'the model'}"
         if chosen and chosen.validation:
-            results.append(f"{run.reading.metric.name} {wording.estimate(chosen.validation)}")
+            metric = run.reading.metric.name
+            results.append(f"{metric} {wording.estimate(chosen.validation, metric)}")
     if (name := _main_test_metric(run)) is not None:
-        results.append(f"{on_test(name)} {wording.estimate(outcome.test[name])}")
+        results.append(f"{on_test(name)} {wording.estimate(outcome.test[name], name)}")
         if rival := outcome.best_member_test.get(name):
-            results[-1] += f", against {wording.estimate(rival)} for its best member"
+            results[-1] += f", against {wording.estimate(rival, name)} for its best member"
     return f"{subject} reached {' and '.join(results)}." if results else f"{subject} has no score."

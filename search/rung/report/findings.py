@@ -1,10 +1,11 @@
 """What a careful reader would notice in a search, in plain sentences."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from rung.params import is_number
 from rung.report import shapes, wording
-from rung.report.axes import Axis, is_number, place_in
+from rung.report.axes import Axis
 from rung.report.reading import Config, Reading
 from rung.results.types import Outcome, TrialResult
 from rung.spec.space import Choice, Range
@@ -20,27 +21,19 @@ def findings(reading: Reading) -> list[str]:
     """Those about the winner come first."""
     return [
         *_winner_curves(reading),
+        *_variants(reading),
         *_lead(reading),
+        *_mishaps(reading),
+        *_constraints(reading),
         *_edges(reading),
         *_other_curves(reading),
-        *_constraints(reading),
-        *_mishaps(reading),
     ]
 
 
 def finalists_lead(outcome: Outcome) -> str | None:
     """Whether the chosen finalist's lead is noise, if it had a rival."""
     labels = [finalist.label for finalist in outcome.finalists if finalist.validation]
-    if len(labels) < 2:
-        return None
-    if outcome.within_noise is None:
-        return f"Without several seeds of each, the lead of {labels[0]} may be chance."
-    return _verdict(labels[0], labels[1], outcome.within_noise)
-
-
-def _verdict(leader: str, runner_up: str, within_noise: bool) -> str:
-    size = "within" if within_noise else "larger than"
-    return f"The lead of {leader} over {runner_up} is {size} the noise between seeds."
+    return wording.lead(labels[0], labels[1], outcome.within_noise) if labels[1:] else None
 
 
 def last_line(error: str | None) -> str:
@@ -57,30 +50,47 @@ def _winner_curves(reading: Reading) -> Iterator[str]:
         course = f"{turn.pair.main} went from {wording.number(turn.best)} "
         course += f"to {wording.number(turn.last)}"
         yield (
-            f"{subject} overfits from epoch {turn.epoch}: {course} "
+            f"{subject} overfits from epoch {wording.epoch(turn.epoch)}: {course} "
             f"while {turn.pair.training} kept improving."
             if turn.is_overfitting
-            else f"{subject} got worse after epoch {turn.epoch}: {course}."
+            else f"{subject} got worse after epoch {wording.epoch(turn.epoch)}: {course}."
         )
-    elif trial.state == State.COMPLETED and (gain := shapes.late_gain(curve, metric)):
-        span = "epoch" if gain[0] == 1 else f"{gain[0]} epochs"
+    epochs = wording.epoch(trial.epochs)
+    if gain := shapes.final_gain(curve, metric):
+        span = "epoch" if gain[0] == 1 else f"{wording.epoch(gain[0])} epochs"
         yield (
-            f"{subject} was still improving at the end: {metric.name} improved by "
-            f"{gain[1]:.2g} over the last {span}, so more than {trial.epochs} may help."
+            f"{subject} was still improving at its last epoch: {metric.name} improved by "
+            f"{gain[1]:.2g} over the last {span}, so more than {epochs} may help."
         )
+    if reading.winner.is_cut_short and not trial.state.can_resume:
+        yield f"{subject} did not train in full: it was cut short at epoch {epochs}."
+
+
+def _variants(reading: Reading) -> Iterator[str]:
+    names = defaultdict(list)
+    for place, change in reading.changes.items():
+        name = reading.name(reading.configs[place])
+        names[change.verdict].append(f"“{name}” ({wording.signed(change.mean)})")
+    for verdict, opening in (
+        ("better", "Better than the baseline, by more than the noise between seeds"),
+        ("worse", "Worse than the baseline, by more than the noise between seeds"),
+        ("within noise", "No different from the baseline, within the noise between seeds"),
+    ):
+        if verdict in names:
+            yield f"{opening}: {wording.listing(names[verdict])}."
+    if reading.changes and reading.spec.repeats == 1:
+        yield "With one seed each, any change from the baseline may be noise; `repeats: 3` tells."
 
 
 def _lead(reading: Reading) -> Iterator[str]:
     rivals = [config for config in reading.configs[:2] if config.can_win]
     if reading.outcome:
         yield from filter(None, [finalists_lead(reading.outcome)])
-    if len(rivals) < 2 or reading.outcome:
-        return
-    first, second = rivals
-    if first.estimate and second.estimate:
-        within_noise = first.estimate.within_noise_of(second.estimate)
-        if within_noise is not None:
-            yield _verdict(f"“{reading.name(first)}”", f"“{reading.name(second)}”", within_noise)
+    elif rivals[1:] and (gap := reading.difference(*rivals)) and gap.within_noise is not None:
+        if gap in reading.changes.values():  # It has been told as a change from the baseline.
+            return
+        first, second = (f"“{reading.name(config)}”" for config in rivals)
+        yield wording.lead(first, second, gap.within_noise)
 
 
 def _edges(reading: Reading) -> Iterator[str]:
@@ -117,7 +127,7 @@ def _end(axis: Axis) -> str | None:
 def _near_ends(span: Range, value: float) -> tuple[bool, bool]:
     if not span.low <= value <= span.high:
         return False, False
-    place = place_in(span, value)
+    place = span.place(value)
     return place <= EDGE, place >= 1 - EDGE or value == span.value_at(span.high)
 
 
@@ -130,7 +140,7 @@ def _other_curves(reading: Reading) -> Iterator[str]:
         if reading.winner and shapes.is_stuck(curve, reading.metric, reading.winner.score):
             stuck[config.place] = name
         elif (turn := shapes.turn(curve, reading.metric)) and turn.is_overfitting:
-            overfit[config.place] = f"{name} (from epoch {turn.epoch})"
+            overfit[config.place] = f"{name} (from epoch {wording.epoch(turn.epoch)})"
         elif shapes.late_gain(curve, reading.metric):
             improving[config.place] = name
         elif shapes.lags_in_training(curve, reading.metric):
@@ -167,17 +177,29 @@ def _in_common(reading: Reading, places: set[int]) -> str | None:
 
 def _constraints(reading: Reading) -> Iterator[str]:
     missed = [config for config in reading.scored if not config.can_win]
-    if not missed:
-        return
-    sentence = (
-        f"{len(missed):,} of {wording.count(len(reading.scored), 'config')} missed "
-        f"{' or '.join(reading.spec.constraints)}"
-    )
-    loss = reading.metric.loss
-    best = min(missed, key=lambda config: loss(config.score))
-    if reading.winner and loss(best.score) < loss(reading.winner.score):
-        sentence += f"; otherwise {reading.name(best)} would lead, at {wording.number(best.score)}"
-    yield f"{sentence}."
+    loss, winner = reading.metric.loss, reading.winner
+    for bound in reading.spec.goal.constraints:
+        values = {
+            config.place: [
+                trial.metrics.get(bound.name) for trial in config.trials if trial.score is not None
+            ]
+            for config in missed
+        }
+        these = [config for config in missed if any(map(bound.violation, values[config.place]))]
+        if not these:
+            continue
+        sentence = (
+            f"{len(these):,} of {wording.count(len(reading.scored), 'config')} missed {bound}"
+        )
+        known = [value for config in these for value in values[config.place] if is_number(value)]
+        best = min(missed, key=lambda config: loss(config.score))
+        if not known:
+            sentence += f", as they reported no {bound.name}"
+        elif not winner:
+            sentence += f"; the nearest had {wording.number(min(known, key=bound.violation))}"
+        elif best in these and loss(best.score) < loss(winner.score):
+            sentence += f"; otherwise {reading.name(best)} would lead, at {reading.score(best)}"
+        yield f"{sentence}."
 
 
 def _mishaps(reading: Reading) -> Iterator[str]:
@@ -186,10 +208,15 @@ def _mishaps(reading: Reading) -> Iterator[str]:
 
     for state, verb in ((State.DIVERGED, "diverged"), (State.TIMED_OUT, "ran out of time")):
         if found := in_state(state):
-            names = [f"{reading.trial_name(c, t)} (epoch {t.epochs})" for c, t in found]
+            names = [
+                f"{reading.trial_name(c, t)} (epoch {wording.epoch(t.epochs)})" for c, t in found
+            ]
             which = _in_common(reading, {c.place for c, _ in found}) or wording.listing(names)
             yield f"{wording.count(len(found), 'trial')} {verb}: {which}."
     if failed := in_state(State.FAILED):
         error, times = Counter(last_line(trial.error) for _, trial in failed).most_common(1)[0]
         share = "" if times == len(failed) else f", {times:,} of them"
-        yield f"{wording.count(len(failed), 'trial')} failed{share} with “{error}”."
+        alike = _in_common(reading, {config.place for config, _ in failed})
+        total = wording.count(len(reading.trials), "trial")
+        which = f" ({alike})" if alike else ""
+        yield f"{len(failed):,} of {total} failed{which}{share} with “{error}”."

@@ -1,68 +1,104 @@
-"""How much each parameter mattered: permutation importance in a random forest."""
+"""How much each parameter mattered, among configs that were trained equally long."""
 
 import math
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
 
 from rung.report.axes import Axis
-from rung.report.reading import Reading
+from rung.report.effects import effects
+from rung.report.reading import Config, Reading
 from rung.trial import State
 
-FEWEST_CONFIGS = 12
-MOST_CONFIGS = 1500
+FEWEST_CONFIGS = 10
+MOST_CONFIGS = 500
+RELIABLE = 0.3
+"""Below this share of the ranking explained, importances are mostly chance."""
 
 
 @dataclass(frozen=True)
 class Importance:
+    epoch: float
+    """Scores are the best up to this epoch. Infinite if they are the final ones."""
+    losses: dict[int, float]
+    """By the config's place."""
     shares: list[tuple[Axis, float]]
     """The largest first. They add up to 1."""
     explained: float
-    """The share of the ranking's variance that the forest predicts for configs it has not seen."""
+    """The share of the ranking's variance that is predicted for configs left out of the fit."""
 
 
-def importance(reading: Reading) -> Importance | None:
-    """None if there is too little to learn from.
+def importances(reading: Reading) -> list[Importance]:
+    """The one that says most about final scores first. Empty if there is too little to go on.
 
-    The forest predicts a config's rank and not its score, so that one exploding loss cannot
-    decide everything and a diverged trial can count as the worst.
+    Under early stopping there are two. The first rung has every config, but may show only what
+    makes for a fast start. A later rung has only the values that did well.
     """
-    losses = {config.place: reading.metric.loss(config.score) for config in reading.scored}
-    for config in reading.configs:
-        if any(trial.state == State.DIVERGED for trial in config.trials):
-            losses[config.place] = math.inf
-    if len(reading.axes) < 2 or len(losses) < FEWEST_CONFIGS or len(set(losses.values())) < 2:
-        return None
-    from sklearn.ensemble import RandomForestRegressor  # Slow to import.
+    ends = sorted(config.cut_at for config in reading.scored)
+    if not reading.is_search or len(reading.axes) < 2 or len(ends) < FEWEST_CONFIGS:
+        return []
+    first = ends[len(ends) // 10]
+    diverged = [c for c in reading.configs if State.DIVERGED in (t.state for t in c.trials)]
+    early = _importance(reading, [*reading.reached(first), *diverged], first)
+    deepest = None
+    for count in (FEWEST_CONFIGS, max(FEWEST_CONFIGS, len(ends) // 4)):
+        if (epoch := ends[-count]) > first and not (deepest and deepest.epoch == epoch):
+            late = _importance(reading, reading.reached(epoch), epoch)
+            deepest = deepest or late
+            if (
+                early
+                and late
+                and _fades(early, _importance(reading, reading.reached(epoch), first), late)
+            ):
+                return [late, early]
+    return [found for found in (early, deepest) if found]
 
-    random = np.random.default_rng(0)
-    chosen = random.permutation(list(losses))[:MOST_CONFIGS]
-    x = np.array([axis.places for axis in reading.axes], dtype=np.float32).T[chosen]
-    scores = np.array([losses[place] for place in chosen])
-    y = np.searchsorted(np.sort(scores), scores) / len(scores)
-    forest = RandomForestRegressor(
-        n_estimators=100 if x.size < 5000 else 30,
-        min_samples_leaf=1 + len(y) // 300,
-        max_features=min(len(reading.axes), 40),
-        random_state=0,
-    ).fit(x, y)
-    harm, total, votes = np.zeros(x.shape[1]), np.zeros(len(y)), np.zeros(len(y))
-    for tree, seen in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        unseen = np.setdiff1d(np.arange(len(y)), seen)
-        if len(unseen) == 0:
-            continue
-        predicted = tree.predict(x[unseen], check_input=False)
-        total[unseen] += predicted
-        votes[unseen] += 1
-        error = np.mean((predicted - y[unseen]) ** 2)
-        for column in np.flatnonzero(tree.feature_importances_):
-            shuffled = x[unseen]
-            shuffled[:, column] = random.choice(x[:, column], len(unseen))
-            predicted = tree.predict(shuffled, check_input=False)
-            harm[column] += np.mean((predicted - y[unseen]) ** 2) - error
-    harm = harm.clip(min=0)
-    if harm.sum() == 0:
+
+def _fades(early: Importance, before: Importance | None, late: Importance) -> bool:
+    """Whether what led at the first rung gave way to something else that is clear and sizeable.
+
+    `before` and `late` are of the same configs, at the first rung and at the later one.
+    """
+
+    def share(found: Importance) -> float:
+        return next(share for axis, share in found.shares if axis is early.shares[0][0])
+
+    def spread(found: Importance) -> float:
+        return float(np.ptp(np.quantile(list(found.losses.values()), [0.15, 0.85])))
+
+    if before is None or share(before) - share(late) < 0.15 or late.explained < 0.4:
+        return False
+    later = [late.losses.get(place, loss) for place, loss in before.losses.items()]
+    carried_over = statistics.linear_regression(list(before.losses.values()), later).slope
+    # The later gaps must be sizeable beside the early ones, and beside what is left of those.
+    return spread(late) > max(0.22, carried_over / 2) * spread(early)
+
+
+def _importance(reading: Reading, configs: list[Config], epoch: float) -> Importance | None:
+    """It explains ranks and not scores, so that one exploding loss cannot decide everything."""
+    chosen = np.random.default_rng(0).permutation(len(configs))[:MOST_CONFIGS]
+    losses = {configs[index].place: _loss(reading, configs[index], epoch) for index in chosen}
+    losses = {place: loss for place, loss in losses.items() if not math.isnan(loss)}
+    if len(losses) < FEWEST_CONFIGS or len(set(losses.values())) < 2:
         return None
-    error = np.mean((total / votes.clip(min=1) - y) ** 2)
-    shares = zip(reading.axes, (harm / harm.sum()).tolist(), strict=True)
-    return Importance(sorted(shares, key=lambda pair: -pair[1]), max(0, float(1 - error / y.var())))
+    values = np.array(list(losses.values()))
+    sizes, explained = effects(reading.axes, list(losses), values)
+    if not sizes.sum():
+        return None
+    shares = zip(reading.axes, (sizes / sizes.sum()).tolist(), strict=True)
+    return Importance(epoch, losses, sorted(shares, key=lambda pair: -pair[1]), explained)
+
+
+def _loss(reading: Reading, config: Config, epoch: float) -> float:
+    """The worst there is if it diverged, and NaN if it had no score by then."""
+    metric = reading.metric
+    if not config.estimate:
+        return 1e300
+    if epoch == math.inf:
+        return metric.loss(config.score)
+    curves = (reading.curve(trial.number).get(metric.name, []) for trial in config.trials)
+    return statistics.fmean(
+        min((metric.loss(value) for at, value in curve if at <= epoch), default=math.nan)
+        for curve in curves
+    )

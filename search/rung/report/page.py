@@ -7,11 +7,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from rung.report.answer import answer
-from rung.report.blocks import Amount
+from rung.report.answer import Answer, answer
+from rung.report.blocks import Amount, Bar, Section
 from rung.report.derived import NOUNS, titled
 from rung.report.findings import findings
-from rung.report.importance import importance
+from rung.report.importance import importances
 from rung.report.reading import Reading
 from rung.report.sections.cells import cells
 from rung.report.sections.classes import classes
@@ -32,8 +32,8 @@ def render(search: Search, derived: Sequence[Search]) -> str:
     """
     reading = Reading(search)
     runs = titled([*([] if reading.is_search else [reading]), *map(Reading, derived)])
-    weights = importance(reading) if reading.is_search else None
-    axes = [axis for axis, _ in weights.shares] if weights else reading.axes
+    weights = importances(reading)
+    axes = [axis for axis, _ in weights[0].shares] if weights else reading.axes
     results = [outcomes(runs), classes(runs)]
     trials = [
         cells(reading, axes),
@@ -44,15 +44,24 @@ def render(search: Search, derived: Sequence[Search]) -> str:
         parameters(reading, axes, weights),
     ]
     sections = [*trials, *results] if reading.is_search else [*results, *trials]
+    sections.append(details(reading))
+    return assemble(
+        search.name, _facts(reading), answer(reading, runs), findings(reading), sections
+    )
+
+
+def assemble(
+    name: str, facts: Sequence[str], top: Answer, found: Sequence[str], sections: Sequence[Section]
+) -> str:
     html = (
         _environment()
         .get_template("page.html")
         .render(
-            name=search.name,
-            facts=_facts(reading),
-            answer=answer(reading, runs),
-            findings=findings(reading),
-            sections=[section for section in (*sections, details(reading)) if section.blocks],
+            name=name,
+            facts=facts,
+            answer=top,
+            findings=found,
+            sections=[section for section in sections if section.blocks],
             style=_asset("page.css"),
             scripts=[get_plotlyjs(), *map(_asset, ("charts.js", "curves.js", "leaderboard.js"))],
         )
@@ -70,6 +79,7 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.tests["amount"] = lambda cell: isinstance(cell, Amount)
+    environment.tests["bar"] = lambda cell: isinstance(cell, Bar)
     return environment
 
 

@@ -5,21 +5,30 @@ Plotly reads tags in its labels, so every text goes through `label` on its way i
 
 import html
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from rung.report import wording
 from rung.report.blocks import Figure
+from rung.report.reading import Config, Reading
 from rung.results.statistics import Estimate
 
-ACCENT, PALE, GREY, INK = "#2456c9", "#9db5ea", "#a5adba", "#1b2230"
-BETTER, WORSE, GOLD = "#17805a", "#c8443a", "#e08a00"
-BLUES = [[0, "#f3f6fc"], [0.5, "#8fabe6"], [1, "#173f9e"]]
+ACCENT, PALE, GREY, INK, WORSE, GOLD, CARD = (
+    f"var(--{name})" for name in ("accent", "pale", "grey", "ink", "worse", "gold", "card")
+)
+"""Colours of the style sheet, which the page's script looks up for the light or the dark theme."""
+BLUES = [[0, "var(--tint)"], [0.5, PALE], [1, "var(--deep)"]]
 
 Trace = dict[str, Any]
 Item = TypeVar("Item")
+
+
+def series(index: int) -> str:
+    """The colour of one of several lines."""
+    return f"var(--series-{index % 12})"
 
 
 def label(text: str, length: int = 200) -> str:
@@ -48,15 +57,14 @@ def ticks(names: Sequence[str], most: int = 60, length: int = 44) -> dict[str, A
     places = range(0, len(names), math.ceil(len(names) / most) or 1)
     return {
         "tickvals": list(places),
-        "ticktext": [label(names[place], length) for place in places],
+        "ticktext": [_folded(names[place], length) for place in places],
         "showgrid": False,
     }
 
 
-def rows(traces: Sequence[Trace], names: Sequence[str], x: dict[str, Any]) -> Figure:
-    """A figure with one named row for each y of 0, 1, 2..., the first on top."""
-    y = {**ticks(names), "range": [len(names) - 0.5, -0.5]}
-    return figure(traces, 90 + max(90, 28 * len(names)), xaxis=x, yaxis=y)
+def _folded(name: str, length: int) -> str:
+    """In lines that leave a phone room for the chart."""
+    return "<br>".join(map(label, textwrap.wrap(wording.clipped(name, length), 22)))
 
 
 def usual_span(values: Sequence[float]) -> tuple[float, float]:
@@ -67,11 +75,11 @@ def usual_span(values: Sequence[float]) -> tuple[float, float]:
     return min(usual), max(usual)
 
 
-def value_axis(title: str, values: Sequence[float], best: float | None = None) -> dict[str, Any]:
+def value_axis(title: str, values: Sequence[float], best: Iterable[float]) -> dict[str, Any]:
     """An axis that opens on the usual values and the best. A double click shows the rest."""
     if not values:
         return axis(title)
-    ends = [*usual_span(values), *([] if best is None else [best])]
+    ends = [*usual_span(values), *best]
     low, high = min(ends), max(ends)
     if low == high or (low <= min(values) and max(values) <= high):
         return axis(title)
@@ -93,12 +101,6 @@ def dots(points: Sequence[tuple[float, float, str]], name: str = "", **marker: A
     }
 
 
-def star(x: float, y: float, text: str, name: str = "") -> Trace:
-    """The winner's marker."""
-    outline = {"color": "white", "width": 1}
-    return dots([(x, y, text)], name, color=GOLD, symbol="star", size=16, line=outline)
-
-
 def steps(points: Sequence[tuple[float, float]], name: str, shape: str = "hv") -> Trace:
     return {
         "type": "scatter",
@@ -112,47 +114,32 @@ def steps(points: Sequence[tuple[float, float]], name: str, shape: str = "hv") -
     }
 
 
-def bar_rows(
-    names: Sequence[str],
-    values: Sequence[float | None],
-    texts: Sequence[str],
-    colors: Sequence[str],
-    title: str,
-) -> Figure:
-    """Horizontal bars from zero, each with its text at its end."""
-    lengths = [finite(value) or 0 for value in values]
-    trace = {
-        "type": "bar",
-        "orientation": "h",
-        "showlegend": False,
-        "x": lengths,
-        "y": list(range(len(values))),
-        "text": [label(text) for text in texts],
-        "textposition": "auto",
-        "textangle": 0,
-        "cliponaxis": False,
-        "width": 0.74,
-        "marker": {"color": list(colors)},
-        "hovertext": [hover(name, text) for name, text in zip(names, texts, strict=True)],
-        "hoverinfo": "text",
-    }
-    return rows([trace], names, axis(title, zeroline=True))
-
-
-def intervals(title: str, groups: Sequence[tuple[str, Estimate, Sequence[float]]]) -> Figure:
+def intervals(metric: str, groups: Sequence[tuple[str, Estimate, Sequence[float]]]) -> Figure:
     """One row for each name, mean and its seeds' own scores."""
     seeds = [
         (value, row, wording.number(value))
         for row, (_, _, values) in enumerate(groups)
         for value in values
     ]
-    means = [(e.mean, row, hover(n, wording.estimate(e))) for row, (n, e, _) in enumerate(groups)]
-    whiskers = {"array": [finite(e.margin) for _, e, _ in groups], "color": ACCENT, "width": 5}
+    means = [
+        (e.mean, row, hover(name, wording.estimate(e, metric)))
+        for row, (name, e, _) in enumerate(groups)
+    ]
+    ends = [(e.mean, *wording.interval(e, metric)) for _, e, _ in groups]
+    whiskers = {
+        "array": [finite(high - mean) for mean, _, high in ends],
+        "arrayminus": [finite(mean - low) for mean, low, _ in ends],
+        "color": ACCENT,
+        "width": 0,
+    }
+    has_spread = any(e.margin for _, e, _ in groups)
     traces = [
         dots(seeds, "one seed", size=7),
-        dots(means, "mean and 95% interval", color=ACCENT, size=11) | {"error_x": whiskers},
+        dots(means, "mean" + " and 95% interval" * has_spread, color=ACCENT, size=11)
+        | {"error_x": whiskers},
     ]
-    return rows(traces, [name for name, _, _ in groups], axis(title))
+    y = {**ticks([name for name, _, _ in groups]), "range": [len(groups) - 0.5, -0.5]}
+    return figure(traces, 110 + max(90, 34 * len(groups)), xaxis=axis(metric), yaxis=y)
 
 
 def heat_map(
@@ -173,9 +160,36 @@ def heat_map(
     }
 
 
-def missed(points: Sequence[tuple[float, float, str]]) -> Trace:
-    """The markers of configs that miss a constraint."""
-    return dots(points, "misses a constraint", color=GREY, symbol="circle-open")
+def config_dots(
+    reading: Reading,
+    configs: Sequence[Config],
+    position: Callable[[Config], tuple[float | None, float | None]],
+    name: str = "",
+) -> list[Trace]:
+    """Hollow if cut short, red if it misses a constraint, and a star for the winner.
+
+    With a `name`, the configs are set apart from others under it.
+    """
+    kinds: dict[tuple[bool, bool], list[tuple[float, float, str]]] = {}
+    stars = []
+    for config in configs:
+        x, y = position(config)
+        if x is not None and y is not None:
+            point = (x, y, hover(*reading.summary(config)))
+            kinds.setdefault((not config.is_cut_short, config.can_win), []).append(point)
+            stars += [point] if config is reading.winner else []
+    traces = []
+    for (is_whole, can_win), points in sorted(kinds.items()):
+        words = [name, "" if is_whole else "cut short", "" if can_win else "misses a constraint"]
+        color = ACCENT if name else WORSE if not can_win else PALE if is_whole else GREY
+        legend = ", ".join(filter(None, words)) or "trained in full" * (len(kinds) > 1)
+        marker = {
+            "symbol": "circle" if is_whole else "circle-open",
+            **({"size": 11} if name else {}),
+        }
+        traces.append(dots(points, legend, color=color, **marker))
+    outline = {"color": CARD, "width": 1}
+    return [*traces, dots(stars, color=GOLD, symbol="star", size=16, line=outline)]
 
 
 def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rung.params import Params, flatten, identity, lookup
+from rung.params import Params, flatten, lookup, varying
 from rung.report import wording
 from rung.report.axes import UNUSED, Axis
+from rung.results.paired import Difference, against_baseline, difference
 from rung.results.ranking import why_no_winner
 from rung.results.search import Search
 from rung.results.statistics import Estimate
 from rung.results.types import TrialResult
 from rung.spec.space import Choice
+from rung.trial import State
 
-Curve = dict[str, list[tuple[int, float]]]
+Curve = dict[str, list[tuple[float, float]]]
 """For each metric, the epochs that reported it and their values."""
 
 
@@ -38,6 +40,16 @@ class Config:
     @property
     def score(self) -> float:
         return self.estimate.mean if self.estimate else math.nan
+
+    @cached_property
+    def cut_at(self) -> float:
+        """The epoch at which it was stopped, or stands for now. Infinite if it ran in full."""
+        ended = (State.COMPLETED, State.DIVERGED, State.FAILED)
+        return min((t.epochs for t in self.trials if t.state not in ended), default=math.inf)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.cut_at < math.inf
 
     def measured(self, name: str) -> float | None:
         """A metric as of the best epoch, averaged over the seeds, if it is finite for all."""
@@ -92,12 +104,8 @@ class Reading:
             searched = self.spec.space.searched
             return [Axis(p.name, [_value(x, p.name) for x in params], p.domain) for p in searched]
         flat = [flatten(values) for values in params]
-        names = dict.fromkeys(name for values in flat for name in values if name != "seed")
-        return [
-            Axis(name, [values.get(name, UNUSED) for values in flat])
-            for name in names
-            if len({identity([values[name]] if name in values else []) for values in flat}) > 1
-        ]
+        names = [name for name in varying(params) if name != "seed"]
+        return [Axis(name, [values.get(name, UNUSED) for values in flat]) for name in names]
 
     @cached_property
     def axes(self) -> list[Axis]:
@@ -106,6 +114,23 @@ class Reading:
             return self.parameters
         variants = [config.leader.variant for config in self.configs]
         return [Axis("variant", variants, Choice(list(self.spec.changes))), *self.parameters]
+
+    @cached_property
+    def changes(self) -> dict[int, Difference]:
+        """By place: how each variant differs from the baseline in its cell."""
+        found = against_baseline(self.spec, self._candidates)
+        numbers = enumerate(candidate.leader.number for candidate in self._candidates)
+        return {place: found[number] for place, number in numbers if number in found}
+
+    def reached(self, epoch: float) -> list[Config]:
+        """Those with a score that were not cut short before this epoch."""
+        return [config for config in self.scored if config.cut_at >= epoch]
+
+    def difference(self, ours: Config, theirs: Config) -> Difference | None:
+        return difference(self.spec, *(self._candidates[c.place].trials for c in (ours, theirs)))
+
+    def score(self, config: Config) -> str:
+        return wording.estimate(config.estimate, self.metric.name)
 
     def settings(self, config: Config, most: int | None = None) -> list[str]:
         """`lr 0.001`, for each of the first `most` parameters that applies."""
@@ -130,7 +155,9 @@ class Reading:
 
     def summary(self, config: Config) -> list[str]:
         """A few lines for a tooltip."""
-        score = wording.estimate(config.estimate) if config.estimate else config.leader.state
+        score = self.score(config) if config.estimate else config.leader.state
+        if config.is_cut_short:
+            score += f", cut short at epoch {wording.epoch(config.cut_at)}"
         title = " · ".join(filter(None, [f"trial {config.leader.number}", config.leader.variant]))
         return [title, f"{self.metric.name} {score}", *self.settings(config, 6)]
 

@@ -8,7 +8,7 @@ from rung.report.pairs import Pair, pairs
 from rung.report.reading import Curve
 from rung.spec.goal import Metric
 
-Losses = list[tuple[int, float]]
+Losses = list[tuple[float, float]]
 """Epochs and finite values, turned so that lower is better."""
 
 
@@ -17,7 +17,7 @@ class Turn:
     """Validation was at its best at `epoch`, and has been clearly worse since."""
 
     pair: Pair
-    epoch: int
+    epoch: float
     best: float
     last: float
     is_overfitting: bool
@@ -44,7 +44,7 @@ def turn(curve: Curve, objective: Metric) -> Turn | None:
     return Turn(pair, epoch, metric.loss(values[at]), metric.loss(values[-1]), improved)
 
 
-def late_gain(curve: Curve, objective: Metric) -> tuple[int, float] | None:
+def late_gain(curve: Curve, objective: Metric) -> tuple[float, float] | None:
     """If the score was still improving at the end: over how many epochs, and by how much."""
     losses = _losses(curve, objective.name, objective)
     if len(losses) < 3:
@@ -59,6 +59,18 @@ def late_gain(curve: Curve, objective: Metric) -> tuple[int, float] | None:
         return None
     change = values[-1 - window] - values[-1]
     return (losses[-1][0] - losses[-1 - window][0], change) if change > 0 else None
+
+
+def final_gain(curve: Curve, objective: Metric) -> tuple[float, float] | None:
+    """Like `late_gain`, but any gain worth naming counts if the last epoch was the best."""
+    losses = _losses(curve, objective.name, objective)
+    values = [value for _, value in losses]
+    if len(values) < 2 or values[-1] > min(values):
+        return late_gain(curve, objective)
+    epoch, before = losses[-1 - max(1, len(values) // 5)]
+    best_before = min(value for at, value in losses if at <= epoch)
+    is_gain = best_before - values[-1] > 0.001 * (statistics.median(values[:3]) - values[-1])
+    return (losses[-1][0] - epoch, before - values[-1]) if is_gain else None
 
 
 def is_stuck(curve: Curve, objective: Metric, best_score: float) -> bool:

@@ -1,6 +1,7 @@
 """How numbers, values and lists read in the report. All of it is plain text."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,10 @@ from rung.params import as_text
 from rung.results.statistics import Estimate
 
 NOTHING = "\N{EN DASH}"
+_SHARE = re.compile(
+    r"acc|accuracy|f1|auc|auroc|precision|recall|m?iou|dice|m?ap|top[15]|bleu|percent|pct|r2"
+)
+_SIZE = re.compile(r"loss|error|err|r?mse|mae|perplexity|wer|latency|seconds")
 
 
 def number(value: float | None) -> str:
@@ -24,10 +29,46 @@ def signed(change: float) -> str:
     return f"+{text}" if change > 0 else text
 
 
-def estimate(value: Estimate | None) -> str:
-    if value is None:
-        return NOTHING
-    return number(value.mean) + ("" if value.margin is None else f" ± {value.margin:.2g}")
+def interval(value: Estimate, metric: str) -> tuple[float, float]:
+    """The 95% interval, cut to what a metric of this name can be: no accuracy is above 100%."""
+    words = re.split(r"[\W_]+", metric.lower())
+    is_share = any(map(_SHARE.fullmatch, words)) and "loss" not in words and 0 <= value.mean <= 100
+    is_size = any(map(_SIZE.fullmatch, words)) and value.mean >= 0
+    low, high = value.mean - (value.margin or 0), value.mean + (value.margin or 0)
+    if is_share:
+        high = min(high, 1 if value.mean <= 1 else 100)
+    return (max(low, 0) if is_share or is_size else low), high
+
+
+def estimate(value: Estimate | None, metric: str) -> str:
+    """`0.9 ± 0.01`, or the interval's ends where one of them is cut."""
+    if value is None or not value.margin:
+        return number(value.mean if value else None)
+    low, high = interval(value, metric)
+    if (low, high) == (value.mean - value.margin, value.mean + value.margin):
+        return f"{number(value.mean)} ± {_margin(value.margin)}"
+    return f"{number(value.mean)} ({number(low)} to {number(high)})"
+
+
+def change(difference: Estimate) -> str:
+    has_margin = difference.margin and difference.margin > 1e-9 * abs(difference.mean)
+    return signed(difference.mean) + (f" ± {_margin(difference.margin or 0)}" if has_margin else "")
+
+
+def _margin(margin: float) -> str:
+    return f"{margin:,.0f}" if 10 <= margin < 1e9 else f"{margin:.2g}"
+
+
+def lead(leader: str, runner_up: str, within_noise: bool | None) -> str:
+    if within_noise is None:
+        return f"Without several seeds of each, the lead of {leader} may be chance."
+    size = "within" if within_noise else "larger than"
+    return f"The lead of {leader} over {runner_up} is {size} the noise between seeds."
+
+
+def epoch(value: float | None) -> str:
+    """Also a number of epochs. Either may be a fraction."""
+    return NOTHING if value is None else f"{value:,.3f}".rstrip("0").rstrip(".")
 
 
 def percent(share: float) -> str:

@@ -109,6 +109,10 @@ class Parameter:
             for name, allowed in self.when.items()
         )
 
+    def __str__(self) -> str:
+        conditions = " and ".join(f"{name} is {allowed}" for name, allowed in self.when.items())
+        return f"{self.domain}, when {conditions}" if conditions else str(self.domain)
+
 
 @dataclass(frozen=True)
 class Space:

@@ -1,10 +1,10 @@
 // Draws each chart when it first comes near the window, so that a long report opens at once.
 "use strict";
 
+const IS_TOUCHED = matchMedia("(any-pointer: coarse)").matches;
 const AXIS = {
-  gridcolor: "#edf0f5",
+  gridcolor: "var(--line)",
   zeroline: false,
-  zerolinecolor: "#a5adba",
   automargin: true,
   ticks: "",
   exponentformat: "e",
@@ -13,12 +13,15 @@ const AXIS = {
 };
 const TEMPLATE = {
   layout: {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#4a5364" },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "var(--muted)" },
+    paper_bgcolor: "var(--card)",
+    plot_bgcolor: "var(--card)",
     margin: { l: 10, r: 10, t: 10, b: 10 },
     xaxis: AXIS,
     yaxis: AXIS,
     hovermode: "closest",
-    hoverlabel: { bgcolor: "white", bordercolor: "#c9d0dc", align: "left", font: { color: "#1b2230" } },
+    dragmode: IS_TOUCHED ? false : "zoom", // A swipe must scroll the page.
+    hoverlabel: { bgcolor: "var(--card)", bordercolor: "var(--grey)", align: "left", font: { color: "var(--ink)" } },
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
   },
 };
@@ -26,6 +29,7 @@ const CONFIG = {
   displaylogo: false,
   doubleClick: "autosize",
   modeBarButtons: [["toImage", "resetScale2d"]],
+  showAxisDragHandles: !IS_TOUCHED,
   responsive: true,
 };
 
@@ -41,7 +45,27 @@ function widgetData(name) {
   return script && JSON.parse(script.textContent);
 }
 
-const staleCharts = new Map();
+/** The figure, with the style sheet's present colour for each `var(--name)` that stands for one. */
+function painted(value, isColor = false) {
+  if (Array.isArray(value)) return value.map((item) => painted(item, isColor));
+  if (value && typeof value === "object") {
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, painted(item, key.includes("color"))]));
+  }
+  const name = isColor && /^var\((.+)\)$/.exec(value)?.[1];
+  return name ? getComputedStyle(document.body).getPropertyValue(name) : value;
+}
+
+/** Leaves out the last parameters of parallel coordinates, until their names do not overprint. */
+function fitDimensions({ data: [trace], layout }, width) {
+  if (!trace?.dimensions) return;
+  const isNarrow = width < 600;
+  const room = Math.max(3, Math.floor(width / (isNarrow ? 75 : 135)));
+  trace.dimensions.splice(room - 1, trace.dimensions.length - room);
+  if (isNarrow) [trace.labelangle, layout.margin] = [-75, { l: 55, r: 40, t: 140, b: 20 }];
+}
+
+const figureMakers = new Map();
+const staleCharts = new Set();
 const chartWatcher = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) {
@@ -52,23 +76,33 @@ const chartWatcher = new IntersectionObserver(
 );
 
 function drawNow(node) {
-  const makeFigure = staleCharts.get(node);
-  if (!makeFigure) return;
-  staleCharts.delete(node);
+  if (!staleCharts.delete(node)) return;
   chartWatcher.unobserve(node);
-  const { data, layout } = makeFigure();
-  Plotly.react(node, data, { template: TEMPLATE, ...layout }, CONFIG).then(() => {
+  const figure = painted(figureMakers.get(node)());
+  fitDimensions(figure, node.clientWidth);
+  Plotly.react(node, figure.data, { template: painted(TEMPLATE), ...figure.layout }, CONFIG).then(() => {
     node.dataset.drawn = "";
   });
 }
 
 function drawWhenSeen(node, makeFigure) {
   delete node.dataset.drawn;
-  staleCharts.set(node, makeFigure);
+  figureMakers.set(node, makeFigure);
+  staleCharts.add(node);
   chartWatcher.observe(node);
 }
 
 for (const script of document.querySelectorAll("script.figure")) {
   drawWhenSeen(script.previousElementSibling, () => JSON.parse(script.textContent));
 }
-addEventListener("beforeprint", () => [...staleCharts.keys()].forEach(drawNow));
+const redraw = () => figureMakers.forEach((makeFigure, node) => drawWhenSeen(node, makeFigure));
+for (const query of ["(prefers-color-scheme: dark)", "(max-width: 680px)"]) matchMedia(query).addEventListener("change", redraw);
+addEventListener("beforeprint", () => [...staleCharts].forEach(drawNow));
+
+// MLflow shows the page in a sandboxed frame, which may not navigate even within itself.
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    scrollBy(0, document.getElementById(link.hash.slice(1)).getBoundingClientRect().top - 64);
+  });
+}

@@ -4,10 +4,7 @@
 const curves = (() => {
   const data = widgetData("curves");
   if (!data) return null;
-  const PALETTE = [
-    "#2456c9", "#e08a00", "#17805a", "#c8443a", "#8352c4", "#1aa3b8",
-    "#d4589f", "#7d8a1e", "#8a5a3c", "#1b2230", "#7fa3f0", "#8b94a3",
-  ];
+  const PALETTE = Array.from({ length: 12 }, (_, index) => `var(--series-${index})`);
   const offered = new Set(data.offered);
   const colors = new Map();
   const legend = element("div", { className: "controls" });
@@ -23,13 +20,18 @@ const curves = (() => {
     const series = data.series[key];
     if (metric === null || !Object.hasOwn(series.metrics, metric)) return [];
     const { y, x = y.map((_, index) => index + 1) } = series.metrics[metric];
-    const isMarked = (epoch) => (isTraining ? y.length === 1 : epoch === series.best || y.length === 1);
+    const isCross = (epoch) => series.isCut && epoch === x.at(-1);
+    const isMarked = (epoch) => y.length === 1 || (!isTraining && (epoch === series.best || isCross(epoch)));
     return {
       x,
       y,
       mode: "lines+markers",
       line: { color: colors.get(key), width: isTraining ? 1.4 : 2, dash: isTraining ? "dot" : "solid" },
-      marker: { size: 8, opacity: x.map((epoch) => Number(isMarked(epoch))) },
+      marker: {
+        size: 8,
+        opacity: x.map((epoch) => Number(isMarked(epoch))),
+        symbol: x.map((epoch) => (isCross(epoch) ? "x" : "circle")),
+      },
       hovertext: y.map((value, at) => `${series.label}<br>epoch ${x[at]}${isTraining ? ", training" : ""}: ${value}`),
       hoverinfo: "text",
       meta: { key },
@@ -43,9 +45,11 @@ const curves = (() => {
     const values = traces.flatMap((trace) => trace.y).filter((value) => value !== null);
     const least = values.reduce((a, b) => Math.min(a, b), Infinity);
     const isWide = least > 0 && values.some((value) => value > 50 * least);
-    const isShort = traces.every((trace) => trace.x.at(-1) <= 10);
+    const isShort = traces.every((trace) => trace.x.at(-1) <= 10 && trace.x.every(Number.isInteger));
     const xaxis = { title: { text: "epoch" }, dtick: isShort ? 1 : undefined };
-    const yaxis = isWide ? { type: "log", title: { text: "log scale" }, nticks: 6 } : { type: "linear" };
+    // Without a format, Plotly labels 0.02 and 0.05 on a log axis as 2 and 5.
+    const log = { type: "log", title: { text: "log scale" }, nticks: 6, tickformat: ".4~g" };
+    const yaxis = isWide ? log : { type: "linear" };
     return { data: traces, layout: { height, showlegend: false, xaxis, yaxis } };
   }
 
@@ -57,7 +61,7 @@ const curves = (() => {
 
   function chip(key) {
     const swatch = element("span", { className: "swatch" });
-    swatch.style.background = colors.get(key) ?? "#c9d0dc";
+    swatch.style.background = colors.get(key) ?? "var(--faint)";
     const actions = { onclick: () => toggle(key), onmouseenter: () => emphasise(key), onmouseleave: () => emphasise() };
     return element("button", { ariaPressed: String(colors.has(key)), ...actions }, swatch, data.series[key].name);
   }

@@ -4,7 +4,7 @@
 (() => {
   const data = widgetData("leaderboard");
   if (!data) return;
-  const PAGE = data.rows.length <= 20 ? 20 : 15;
+  const PAGE = matchMedia("(max-width: 680px)").matches ? 5 : data.rows.length <= 20 ? 20 : 15;
   const collator = new Intl.Collator();
   let [rows, page, sortedBy, direction] = [data.rows, 0, null, 1];
 
@@ -29,7 +29,7 @@
   function sorted(unsorted) {
     const keyed = unsorted.map((row) => {
       const text = row.cells[sortedBy];
-      const value = Number(text.split(" ±")[0].replaceAll(",", ""));
+      const value = Number(text.split(/ [±(]/)[0].replaceAll(",", ""));
       return { row, text, value, group: text === "" || text === "–" ? 2 : Number(Number.isNaN(value)) };
     });
     const compare = (a, b) => (a.group ? collator.compare(a.text, b.text) : a.value - b.value);
@@ -45,11 +45,11 @@
   }
 
   function cell(text, column) {
-    const { kind } = data.columns[column];
-    if (kind !== "state") return element("td", { className: kind }, text);
-    const badge = element("span", {}, text);
-    badge.dataset.state = text;
-    return element("td", {}, badge);
+    const { kind, name } = data.columns[column];
+    const node = element("td", { className: kind }, kind === "state" ? element("span", {}, text) : text);
+    if (kind === "state") node.firstChild.dataset.state = text;
+    else if (text) node.dataset.label = name;
+    return node;
   }
 
   function tick({ trial }) {
@@ -67,7 +67,7 @@
     [previous.disabled, next.disabled] = [page === 0, last === rows.length];
   }
 
-  const table = element("table", {}, element("thead", {}, element("tr", {}, element("th"), ...headings)), body);
+  const table = element("table", { className: "wide" }, element("thead", {}, element("tr", {}, element("th"), ...headings)), body);
   const paging = data.rows.length > PAGE ? [previous, next] : [];
   const controls = element("div", { className: "controls" }, filter, position, ...paging);
   document.getElementById("leaderboard-widget").append(element("figure", {}, controls, element("div", { className: "scroll" }, table)));

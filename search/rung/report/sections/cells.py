@@ -2,14 +2,15 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any, Literal
 
 from rung.params import flatten
 from rung.report import plots, wording
 from rung.report.axes import Axis
-from rung.report.blocks import Amount, Block, Chart, Section, Table
+from rung.report.blocks import Amount, Block, Cell, Chart, Section, Table, bars
 from rung.report.reading import Config, Reading
+from rung.results.paired import Difference
 from rung.spec.model import BASELINE
 
 MOST_ROWS = 30
@@ -50,6 +51,10 @@ def _heat_map(reading: Reading, across: Axis, down: Axis) -> Chart:
         zmin=low,
         zmax=high,
     )
+    cut = [(x, y, "") for (y, x), c in best.items() if c.is_cut_short and not is_small]
+    marks = plots.dots(cut, "cut short", color=plots.GOLD, symbol="circle-open") | {
+        "hoverinfo": "skip"
+    }
     layout: dict[str, Any] = {
         "xaxis": plots.axis(across.name, **plots.ticks(across.level_names, 12, 20)),
         "yaxis": plots.axis(down.name, **plots.ticks(down.level_names, 20, 28)),
@@ -58,37 +63,44 @@ def _heat_map(reading: Reading, across: Axis, down: Axis) -> Chart:
         x, y = across.levels[0], down.levels[0]
         corners = {"x0": x - 0.5, "x1": x + 0.5, "y0": y - 0.5, "y1": y + 0.5}
         layout |= {"shapes": [{**corners, "line": {"color": plots.GOLD, "width": 3}}]}
-    note = "Darker is better, and the winner is outlined."
+    note = "A stronger blue is better, and the winner is outlined."
     if len(best) < len(reading.configs):
         note += " Each cell shows its best over the other parameters."
     title = f"{reading.metric.name} by {across.name} and {down.name}"
-    return Chart(title, plots.figure([trace], max(340, 28 * min(height, 16)), **layout), note)
+    return Chart(
+        title,
+        plots.figure([trace, *([marks] if cut else [])], max(340, 28 * min(height, 16)), **layout),
+        note,
+    )
 
 
 def _result(config: Config) -> str:
     if config.estimate:
-        return wording.number(config.score) + ("" if config.can_win else " (missed)")
+        marks = " (cut short)" * config.is_cut_short + " (missed)" * (not config.can_win)
+        return wording.number(config.score) + marks
     return next((t.state for t in config.trials if not t.state.can_win), config.leader.state)
 
 
-def _bars(reading: Reading) -> Chart:
+def _bars(reading: Reading) -> Table:
     configs = reading.configs[:MOST_ROWS]
-    colors = [
-        plots.ACCENT if config is reading.winner else plots.PALE if config.can_win else plots.GREY
-        for config in configs
-    ]
-    texts, scores = [], [config.score for config in configs if config.estimate]
-    for config in configs:
-        last = _last_score(reading, config)
-        differs = last is not None and wording.number(last) != wording.number(config.score)
-        texts.append(_result(config) + (f"  ({wording.number(last)})" if differs else ""))
-    low, high = plots.usual_span(scores)
-    lengths = [min(max(config.score, low), high) if config.estimate else None for config in configs]
-    figure = plots.bar_rows(
-        [reading.name(config) for config in configs], lengths, texts, colors, reading.metric.name
+    low, high = plots.usual_span([config.score for config in reading.scored])
+    drawn = bars(
+        [min(max(config.score, low), high) if config.estimate else 0 for config in configs],
+        [
+            "accent"
+            if c is reading.winner
+            else "grey"
+            if c.is_cut_short or not c.can_win
+            else "pale"
+            for c in configs
+        ],
     )
-    note = "The best epoch's score, with the last epoch's in brackets where it differs."
-    return Chart("Results", figure, note + _left_out(reading.configs))
+    rows: list[list[Cell]] = [
+        [reading.name(c), bar, Amount(_result(c)), Amount(wording.number(_last_score(reading, c)))]
+        for c, bar in zip(configs, drawn, strict=True)
+    ]
+    head = ["config", "", "best epoch", "last epoch"]
+    return Table(f"{reading.metric.name} of each config", head, rows, _left_out(reading.configs))
 
 
 def _last_score(reading: Reading, config: Config) -> float | None:
@@ -102,43 +114,46 @@ def _variants(reading: Reading) -> Iterator[Block]:
     best: dict[str | None, Config] = {}
     for config in reading.configs:
         best.setdefault(config.leader.variant, config)
-    rows: list[list[str | Amount]] = []
+    rows: list[list[Cell]] = []
     for variant, config in best.items():
         changes = flatten(reading.spec.changes.get(variant, {}))
         described = ", ".join(f"{name} {wording.setting(value)}" for name, value in changes.items())
-        score = wording.estimate(config.estimate) if config.can_win else _result(config)
-        rows.append([reading.name(config), described, Amount(score), _change(reading, config)])
-        if reading.parameters:
-            change = config.leader.change
-            baseline = "" if change is None else wording.number(config.score - change)
-            rows[-1].insert(3, Amount(baseline))
-    head = ["variant", "differs in", reading.metric.name, "change"]
-    if reading.parameters:
-        head.insert(3, f"{BASELINE} there")
-    note = "Each in its best cell, against the baseline in that cell." if reading.parameters else ""
-    yield Table(f"Each variant and the {BASELINE}", head, rows, note)
-    changed = [(c, c.leader.change) for c in reading.configs if c.leader.change is not None]
-    if shown := changed[:MOST_ROWS]:
-        figure = plots.bar_rows(
-            [reading.name(config) for config, _ in shown],
-            [change for _, change in shown],
-            [wording.signed(change) for _, change in shown],
-            [plots.BETTER if reading.metric.loss(c) < 0 else plots.WORSE for _, c in shown],
-            f"change in {reading.metric.name}",
-        )
-        yield Chart(f"Change from the {BASELINE}", figure, _left_out(changed))
+        is_plain = config.can_win and not config.is_cut_short
+        score = reading.score(config) if is_plain else _result(config)
+        change = reading.changes.get(config.place)
+        rows.append([reading.name(config), described, Amount(score), *_change(change)])
+    head = ["variant", "differs in", reading.metric.name, "change", "verdict"]
+    note = "Each in its best cell, against the baseline in that cell. " * bool(reading.parameters)
+    if reading.spec.repeats > 1:
+        note += "The verdict is a paired t-test over the seeds, at 95%."
+    yield Table(f"Each variant and the {BASELINE}", head, rows, note, "full")
+    if shown := list(reading.changes.items())[:MOST_ROWS]:
+        drawn = bars([c.mean for _, c in shown], [_tone(c) or "grey" for _, c in shown])
+        rows = [
+            [reading.name(reading.configs[place]), bar, _change(change)[0]]
+            for (place, change), bar in zip(shown, drawn, strict=True)
+        ]
+        note = "Grey is not known to be more than noise." + _left_out(reading.changes)
+        yield Table(f"Change from the {BASELINE}", ["variant", "", "change"], rows, note)
 
 
-def _change(reading: Reading, config: Config) -> Amount:
-    change = config.leader.change
+def _tone(change: Difference) -> Literal["", "better", "worse"]:
+    return "" if change.within_noise is not False else "better" if change.is_gain else "worse"
+
+
+def _change(change: Difference | None) -> list[Cell]:
     if change is None:
-        return Amount("")
-    return Amount.of_change(wording.signed(change), -reading.metric.loss(change))
+        return [Amount(""), ""]
+    return [Amount(wording.change(change), _tone(change)), change.verdict]
 
 
 def _seeds(reading: Reading) -> Chart:
     groups = [
-        (reading.name(c), c.estimate, [t.score for t in c.trials if t.score is not None])
+        (
+            reading.name(c) + " (cut short)" * c.is_cut_short,
+            c.estimate,
+            [t.score for t in c.trials if t.score is not None],
+        )
         for c in reading.scored[:MOST_ROWS]
         if c.estimate
     ]
@@ -146,5 +161,5 @@ def _seeds(reading: Reading) -> Chart:
     return Chart(f"Mean of {reading.spec.repeats} seeds", figure, _left_out(reading.scored))
 
 
-def _left_out(items: Sequence[object]) -> str:
+def _left_out(items: Sized) -> str:
     return f" These are the best {MOST_ROWS} of {len(items):,}." if len(items) > MOST_ROWS else ""

@@ -50,8 +50,14 @@ def _extremes(model: Tested) -> str:
     ranked = sorted(pair for pair in known if not math.isnan(pair[0]))
     if len(ranked) < 2 or ranked[0][0] == ranked[-1][0]:
         return f"{model.title} is right on {wording.percent(model.overall)} of every class."
-    named = [f"{name} ({wording.percent(share)})" for share, name in ranked]
-    weakest = wording.listing(named[: 2 if len(named) > 3 else 1])
+    tied: dict[str, list[str]] = {}
+    for share, name in ranked:
+        tied.setdefault(wording.percent(share), []).append(name)
+    named = [
+        f"{wording.listing(names)} ({share}{' each' if names[1:] else ''})"
+        for share, names in tied.items()
+    ]
+    weakest = ", then ".join(named[: 2 if len(named) > 3 else 1])
     return f"{model.title} is weakest on {weakest}, and strongest on {named[-1]}."
 
 
@@ -103,7 +109,7 @@ def _matrix(model: Tested) -> Chart:
         xaxis=plots.axis("predicted", **marks),
         yaxis=plots.axis("true", **marks, autorange="reversed"),
     )
-    note = "Darker is a larger share of the true class."
+    note = "A stronger blue is a larger share of the true class."
     if len(drawn) < len(mistakes):
         note += f" These are the {len(drawn)} classes with the most mistakes."
     return Chart(f"Confusion matrix: {model.title.lower()}", figure, note)

@@ -9,6 +9,7 @@ from rung.report.derived import Derived
 from rung.report.pairs import Pair, pairs
 from rung.report.reading import Curve, Reading
 from rung.results.types import TrialResult
+from rung.trial import State
 
 MOST_VALUES = 400_000
 """Curves go into the file, best trial first, until they hold this many values."""
@@ -28,8 +29,8 @@ def curves(reading: Reading, derived: Sequence[Derived]) -> Section:
             curve = reading.curve(trial.number)
             series[str(trial.number)] = _series(reading.trial_name(config, trial), trial, curve)
             room -= sum(map(len, curve.values()))
-    lead = "Solid lines are validation, dotted lines training, and a dot marks the best epoch. "
-    lead += "Tick trials in the leaderboard to add them"
+    lead = "Solid lines are validation and dotted lines training. A dot marks the best epoch, "
+    lead += "and a cross where a trial was cut short. Tick trials in the leaderboard to add them"
     lead += "." if len(series) == len(trained) else f"; this file holds the best {len(series):,}."
     offered = [str(trial.number) for trial in shown]
     for run in derived:
@@ -41,7 +42,7 @@ def curves(reading: Reading, derived: Sequence[Derived]) -> Section:
         name
         for one in series.values()
         for name, values in one["metrics"].items()
-        if len(values["y"]) > 1 or name == reading.metric.name
+        if (len(values["y"]) > 1 and name != "epoch") or name == reading.metric.name
     ]
     data = {
         "series": series,
@@ -53,16 +54,19 @@ def curves(reading: Reading, derived: Sequence[Derived]) -> Section:
 
 
 def _series(name: str, trial: TrialResult, curve: Curve) -> dict[str, Any]:
+    is_cut = trial.state not in (State.COMPLETED, State.RUNNING)
+    name += f" ({trial.state.replace('_', ' ')})" if is_cut else ""
     metrics = {}
     for metric, points in curve.items():
         values: dict[str, Any] = {"y": [plots.finite(value) for _, value in points]}
-        if points[-1][0] != len(points):
-            values["x"] = [epoch for epoch, _ in points]
+        if any(epoch != count for count, (epoch, _) in enumerate(points, 1)):
+            values["x"] = [round(epoch, 6) for epoch, _ in points]
         metrics[metric] = values
     return {
         "name": name,
         "label": plots.label(name, 80),
-        "best": trial.best_epoch,
+        "best": trial.best_epoch and round(trial.best_epoch, 6),
+        "isCut": is_cut,
         "metrics": metrics,
     }
 

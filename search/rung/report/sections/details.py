@@ -15,6 +15,8 @@ def details(reading: Reading) -> Section:
     blocks = []
     if reading.winner and reading.search.kind != "ensemble":
         config = reading.spec.config(reading.winner.leader.params)
+        if reading.spec.last_epoch(reading.winner.leader.params) is None:
+            del config["epochs"]  # The spec left its length to the code.
         blocks.append(Listing("The best config in full", _json(config)))
     errors: dict[str, list[TrialResult]] = {}
     for trial in reading.trials:

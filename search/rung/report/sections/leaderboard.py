@@ -41,13 +41,12 @@ def _standing(reading: Reading) -> list[Column]:
     ]
     if any(len(config.trials) > 1 for config in reading.configs):
         columns += [
-            ("mean of seeds", "score", lambda c, t: wording.estimate(c.estimate)),
+            ("mean of seeds", "score", lambda c, t: reading.score(c)),
             ("seed", "number", lambda c, t: str(reading.spec.config(t.params)["seed"])),
         ]
-    if any(trial.change is not None for trial in reading.trials):
-        columns.append(
-            ("change", "number", lambda c, t: "" if t.change is None else wording.signed(t.change))
-        )
+    if reading.changes:
+        changes = {place: wording.change(change) for place, change in reading.changes.items()}
+        columns.append(("change", "number", lambda c, t: changes.get(c.place, "")))
     if reading.front:
         front = {config.place for config in reading.front}
         columns.append(("Pareto", "text", lambda c, t: "front" if c.place in front else ""))
@@ -81,8 +80,8 @@ def _measurements(reading: Reading) -> list[Column]:
     names = dict.fromkeys([*reading.spec.goal.names, *(n for n, _ in reported.most_common())])
     shown = {reading.metric.name, "seconds", *(axis.name for axis in reading.axes)}
     columns: list[Column] = [
-        ("best epoch", "number", lambda c, t: str(t.best_epoch or wording.NOTHING)),
-        ("epochs", "number", lambda c, t: str(t.epochs)),
+        ("best epoch", "number", lambda c, t: wording.epoch(t.best_epoch)),
+        ("epochs", "number", lambda c, t: wording.epoch(t.epochs)),
         ("s / epoch", "number", lambda c, t: pace(t)),
         *[column(name) for name in names if name not in shown][:MOST_METRICS],
     ]

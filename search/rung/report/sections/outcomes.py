@@ -54,7 +54,7 @@ def _finalists(run: Derived, outcome: Outcome) -> Iterator[Block]:
         yield Chart("Finalists over seeds", plots.intervals(metric, groups))
     if len(outcome.finalists) > 1:
         rows: list[list[str | Amount]] = [
-            [f.label, Amount(str(len(f.trials))), Amount(wording.estimate(f.validation))]
+            [f.label, Amount(str(len(f.trials))), Amount(wording.estimate(f.validation, metric))]
             for f in outcome.finalists
         ]
         yield Table("Finalists, the chosen one first", ["finalist", "seeds", metric], rows)
@@ -72,10 +72,10 @@ def _members(outcome: Outcome) -> Iterator[Table]:
 def _test(outcome: Outcome) -> Iterator[Table]:
     rows: list[list[str | Amount]] = []
     for name, value in outcome.test.items():
-        rows.append([on_test(name), Amount(wording.estimate(value))])
+        rows.append([on_test(name), Amount(wording.estimate(value, name))])
         if rival := outcome.best_member_test.get(name):
             change = wording.signed(value.mean - rival.mean)
-            rows[-1] += [Amount(wording.estimate(rival)), Amount(change)]
+            rows[-1] += [Amount(wording.estimate(rival, name)), Amount(change)]
     head = ["ensemble", "best member", "change"] if outcome.best_member_test else ["result"]
     if len(rows) > 1 or outcome.best_member_test:
         yield Table("On the test split", ["metric", *head], rows)

@@ -1,55 +1,70 @@
 """Which parameters mattered, and where their good values lie."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rung.report import plots, wording
 from rung.report.axes import UNUSED_PLACE, Axis
-from rung.report.blocks import Block, Chart, Section
-from rung.report.importance import Importance
+from rung.report.blocks import Amount, Block, Cell, Chart, Section, Table, Text, bars
+from rung.report.importance import RELIABLE, Importance
 from rung.report.reading import Reading
 
-MOST_BARS = 15
+MOST_BARS = 10
 MOST_COORDINATES = 8
 MOST_SLICES = 6
 MOST_DOTS = 400
-RELIABLE = 0.2
-"""Below this share of the ranking explained, importances are mostly chance."""
 
 
-def parameters(reading: Reading, axes: Sequence[Axis], weights: Importance | None) -> Section:
+def parameters(reading: Reading, axes: Sequence[Axis], found: Sequence[Importance]) -> Section:
     """`axes` are the reading's, the most important first."""
     if not reading.is_search or not reading.parameters or len(reading.scored) < 3:
         return Section("Parameters")
-    blocks: list[Block] = [_importance(weights)] if weights else []
-    blocks += [_slice(reading, axis) for axis in axes[: MOST_SLICES - len(blocks)]]
+    blocks: list[Block] = [_importance(reading, weights) for weights in found]
+    key = "Below, a dot is a config and the star is the winner."
+    key += " Hollow dots were cut short." * any(c.is_cut_short for c in reading.scored)
+    key += " Red ones miss a constraint." * any(not c.can_win for c in reading.scored)
+    blocks.append(Text(key))
+    blocks += [_slice(reading, axis) for axis in axes[:MOST_SLICES]]
     if len(axes) > (2 if reading.is_grid else 1):  # A heat map shows two better.
         blocks.append(_parallel(reading, axes))
-    return Section("Parameters", blocks, _lead(weights) if weights else "")
+    reliable = [weights for weights in found if weights.explained >= RELIABLE]
+    lead = " ".join(_lead(reading, weights) for weights in reliable)
+    if found and not reliable:
+        lead = "These trials are too few or too noisy to say which parameters matter."
+    return Section("Parameters", blocks, lead)
 
 
-def _lead(weights: Importance) -> str:
-    if weights.explained < RELIABLE:
-        return "These trials are too few or too noisy to say which parameters matter."
+def _scope(reading: Reading, weights: Importance) -> str:
+    """Which scores were compared, unless they are simply all the final ones."""
+    reached = len(reading.reached(weights.epoch))
+    if weights.epoch < math.inf:
+        epoch = wording.epoch(weights.epoch)
+        return f"after epoch {epoch}, among the {reached:,} configs that got there"
+    return f"among the {reached:,} configs trained in full" * (reached < len(reading.scored))
+
+
+def _lead(reading: Reading, weights: Importance) -> str:
     top = weights.shares[0][1]
     names = [axis.name for axis, share in weights.shares if share >= top / 2]
     idle = [axis.name for axis, share in weights.shares if share < 0.03]
     rest = f", and {wording.listing(idle)} far less" if idle else ""
-    return f"Over the ranges searched, {wording.listing(names)} mattered most{rest}."
+    scope = (_scope(reading, weights) or "over the ranges searched").capitalize()
+    return f"{scope}, {wording.listing(names)} mattered most{rest}."
 
 
-def _importance(weights: Importance) -> Chart:
+def _importance(reading: Reading, weights: Importance) -> Table:
     shown = weights.shares[:MOST_BARS]
-    figure = plots.bar_rows(
-        [wording.clipped(axis.name, 24) for axis, _ in shown],
-        [100 * share for _, share in shown],
-        [f"{share:.0%}" for _, share in shown],
-        [plots.ACCENT if weights.explained >= RELIABLE else plots.GREY] * len(shown),
-        "share of importance, %",
+    tone = "accent" if weights.explained >= RELIABLE else "grey"
+    drawn = bars([share for _, share in shown], [tone] * len(shown))
+    rows: list[list[Cell]] = [
+        [axis.name, bar, Amount(f"{share:.0%}")]
+        for (axis, share), bar in zip(shown, drawn, strict=True)
+    ]
+    note = f"From a model that predicts {weights.explained:.0%} of the ranking."
+    return Table(
+        f"Importance {_scope(reading, weights)}".strip(), ["parameter", "", "share"], rows, note
     )
-    figure["layout"]["height"] = max(260, 20 * len(shown))
-    note = f"From a random forest that predicts {weights.explained:.0%} of the ranking."
-    return Chart("Importance", figure, note, "third")
 
 
 def _marks(axis: Axis, write: Callable[[str, int], str] = plots.label) -> dict[str, Any]:
@@ -61,13 +76,13 @@ def _marks(axis: Axis, write: Callable[[str, int], str] = plots.label) -> dict[s
 
 def _slice(reading: Reading, axis: Axis) -> Chart:
     configs = plots.thinned(reading.scored, MOST_DOTS)
-    points = [(axis.places[c.place], c.score, plots.hover(*reading.summary(c))) for c in configs]
-    traces = [plots.dots(points), *([plots.star(*points[0])] if reading.winner else [])]
+    traces = plots.config_dots(reading, configs, lambda c: (axis.places[c.place], c.score))
     figure = plots.figure(
         traces,
         260,
+        showlegend=False,
         xaxis={**_marks(axis), "range": [min(0, axis.marks[0][0]) - 0.1, 1.1]},
-        yaxis=plots.value_axis(reading.metric.name, [c.score for c in configs], configs[0].score),
+        yaxis=plots.value_axis(reading.metric.name, [c.score for c in configs], [configs[0].score]),
     )
     return Chart(axis.name, figure, width="third")
 
@@ -88,20 +103,27 @@ def _parallel(reading: Reading, axes: Sequence[Axis]) -> Chart:
         for axis in axes[:MOST_COORDINATES]
     ]
     # Plotly draws the highest colour values on top, so colour by place and not by score.
-    shades = [[0, "#c6ccd8"], [0.6, "#8fabe6"], [0.9, plots.ACCENT], [1, "#081c52"]]
+    shades = [[0, "var(--faint)"], [0.3, plots.PALE], [0.8, plots.ACCENT], [1, "var(--deep)"]]
+    whole = [config.place for config in configs if not config.is_cut_short]
+    colors = {place: 0.3 + 0.7 * at / len(whole) for at, place in enumerate(whole, 1)}
     trace = {
         "type": "parcoords",
         "dimensions": [
             *dimensions,
-            {"label": plots.label(reading.metric.name, 20), "values": scores},
+            {"label": plots.label(reading.metric.name, 20), "values": scores, "tickformat": ".4~g"},
         ],
-        "line": {"color": list(range(len(configs))), "colorscale": shades},
-        "labelfont": {"size": 13},
+        "line": {
+            "color": [round(colors.get(config.place, 0), 4) for config in configs],
+            "colorscale": shades,
+            "cmin": 0,
+            "cmax": 1,
+        },
+        "labelfont": {"size": 12, "color": plots.INK},
         "tickfont": {"size": 11, "color": plots.INK},
         "rangefont": {"color": "rgba(0,0,0,0)", "size": 1},
     }
-    note = "One line for each config; darker is better. Drag along an axis to keep a part of it."
-    if len(axes) > MOST_COORDINATES:
-        note += f" These are {MOST_COORDINATES} of {len(axes)} parameters."
+    note = "One line for each config: a stronger blue is better"
+    note += ", and grey was cut short. " if len(whole) < len(configs) else ". "
+    note += "As many parameters are shown as fit. With a mouse, drag along an axis to filter."
     figure = plots.figure([trace], 400, margin={"l": 80, "r": 60, "t": 50, "b": 20})
     return Chart("Parallel coordinates", figure, note, "full")

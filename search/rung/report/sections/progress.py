@@ -3,60 +3,40 @@
 from rung.report import plots, wording
 from rung.report.blocks import Chart, Section
 from rung.report.reading import Config, Reading
+from rung.results.best_so_far import best_so_far
+from rung.results.timing import seconds_run
 
-MOST_DOTS = 2000
+MOST_DOTS = 1000
 
 
 def progress(reading: Reading) -> Section:
     if not reading.is_search or len(reading.scored) < 2:
         return Section("Progress")
-    starts = [_clock(reading, e.started) for e in reading.search.recorded() if e.started]
-    timed = sorted(((_scored_at(reading, c), c) for c in reading.scored), key=lambda pair: pair[0])
-    start = min([timed[0][0], *starts])
-    unit, length = wording.time_unit(timed[-1][0] - start)
-    timed = [((moment - start) / length, config) for moment, config in timed]
-    records: list[tuple[float, Config]] = []
-    for moment, config in timed:
-        if config.can_win and (not records or config.place < records[-1][1].place):
-            records.append((moment, config))
-
-    def points(pairs: list[tuple[float, Config]]) -> list[tuple[float, float, str]]:
-        return [(moment, c.score, plots.hover(*reading.summary(c))) for moment, c in pairs]
-
-    sample = plots.thinned(timed, MOST_DOTS)
+    search, sample = reading.search, plots.thinned(reading.scored, MOST_DOTS)
+    first = sorted((t for t in search.recorded() if t.started), key=lambda t: t.started or 0)[:1]
+    seconds = {c.place: seconds_run(reading.header, first, _scored_at(reading, c)) for c in sample}
+    unit, length = wording.time_unit(max(seconds.values()))
+    bests = best_so_far(search)
     traces = [
-        plots.dots(points([pair for pair in sample if pair[1].can_win]), "a config"),
-        plots.missed(points([pair for pair in sample if not pair[1].can_win])),
+        plots.steps([(best.seconds / length, best.score) for best in bests], "best so far"),
+        *plots.config_dots(reading, sample, lambda c: (seconds[c.place] / length, c.score)),
     ]
-    lead, best = "", None
-    if records:
-        moment, best = records[-1][0], records[-1][1].score
-        line = [*((at, config.score) for at, config in records), (timed[-1][0], best)]
-        traces += [
-            plots.steps(line, "best so far"),
-            plots.dots(points(records), color=plots.ACCENT, size=7),
-            plots.star(*points(records)[-1], "winner"),
-        ]
-        lead = f"The winner reached its score after {wording.duration(moment * length)}."
+    scores = [config.score for config in reading.scored] + [best.score for best in bests]
     figure = plots.figure(
         traces,
         xaxis=plots.axis(f"{unit} from the start"),
-        yaxis=plots.value_axis(reading.metric.name, [c.score for c in reading.scored], best),
+        yaxis=plots.value_axis(reading.metric.name, scores, scores[:1]),
     )
-    note = "Each config is drawn at the moment of its best epoch."
-    if len(sample) < len(timed):
+    note = "Each config is drawn at the moment when it got its score, and the winner as a star."
+    if len(sample) < len(reading.scored):
         note += f" The dots are a sample of {len(sample):,}; the line uses all."
-    return Section("Progress", [Chart("Best score over time", figure, note, "full")], lead)
+    lead = f"The winner reached its score after {wording.duration(seconds[0])}."
+    chart = Chart("Best score over time", figure, note, "full")
+    return Section("Progress", [chart], lead if reading.winner else "")
 
 
 def _scored_at(reading: Reading, config: Config) -> float:
     record = reading.search.record
-    tails = (record.curve(t.number, start=t.best_epoch or 0) for t in config.trials)
-    moments = (tail[0].time for tail in tails if tail)
-    return _clock(reading, max(moments, default=reading.status.created))
-
-
-def _clock(reading: Reading, moment: float) -> float:
-    """The moment on a clock that stands still whenever the search does."""
-    breaks = reading.header.breaks
-    return moment - sum(min(end, moment) - start for start, end in breaks if start < moment)
+    starts = [t.epochs if config.trials[1:] else t.best_epoch or 0 for t in config.trials]
+    tails = (record.curve(t.number, start) for t, start in zip(config.trials, starts, strict=True))
+    return max((tail[0].time for tail in tails if tail), default=reading.status.created)

@@ -35,32 +35,26 @@ def tradeoffs(reading: Reading) -> Section:
 
 
 def _plane(reading: Reading, x: str, y: str) -> Chart:
-    def points(configs: Sequence[Config]) -> list[tuple[float, float, str]]:
-        placed = ((c.measured(x), c.measured(y), c) for c in plots.thinned(configs, MOST_DOTS))
-        return [
-            (across, up, plots.hover(*reading.summary(c), f"{x} {wording.number(across)}"))
-            for across, up, c in placed
-            if across is not None and up is not None
-        ]
+    def position(config: Config) -> tuple[float | None, float | None]:
+        return config.measured(x), config.measured(y)
 
-    able = points([config for config in reading.scored if config.can_win])
-    unable = points([config for config in reading.scored if not config.can_win])
-    front = points(reading.front)
+    front = {config.place for config in reading.front}
+    rest = plots.thinned([c for c in reading.scored if c.place not in front], MOST_DOTS)
     goals = {metric.name: metric.goal for metric in reading.spec.metric}
-    traces = [plots.missed(unable), plots.dots(able, "a config")]
+    traces = plots.config_dots(reading, rest, position)
     if len(goals) == 2 and x in goals:
-        shape = "hv" if goals[x] == "minimize" else "vh"
-        traces.append(plots.steps(sorted(point[:2] for point in front), "", shape))
-    traces.append(plots.dots(front, "Pareto front", color=plots.ACCENT, size=9))
-    traces += [
-        plots.star(*point, "winner") for point in points(reading.scored[:1]) if reading.winner
-    ]
+        corners = sorted(
+            (a, b) for a, b in map(position, reading.front) if a is not None and b is not None
+        )
+        traces.append(plots.steps(corners, "", "hv" if goals[x] == "minimize" else "vh"))
+    traces += plots.config_dots(
+        reading, plots.thinned(reading.front, MOST_DOTS), position, "Pareto front"
+    )
 
-    def axis(name: str, index: int) -> dict[str, Any]:
+    def axis(name: str) -> dict[str, Any]:
         better = {"maximize": " (higher is better)", "minimize": " (lower is better)"}
-        values = [(across, up)[index] for across, up, _ in (*able, *unable)]
-        title = name + better.get(goals.get(name, ""), "")
-        return plots.value_axis(title, values, able[0][:2][index] if able else None)
+        values = [value for c in reading.scored if (value := c.measured(name)) is not None]
+        return plots.value_axis(name + better.get(goals.get(name, ""), ""), values, values[:1])
 
     line = {"type": "line", "line": {"color": plots.WORSE, "width": 1.5, "dash": "dash"}}
     bounds = [
@@ -70,7 +64,7 @@ def _plane(reading: Reading, x: str, y: str) -> Chart:
         for name, along, other in ((x, "x", "y"), (y, "y", "x"))
         if c.name == name
     ]
-    figure = plots.figure(traces, 380, xaxis=axis(x, 0), yaxis=axis(y, 1), shapes=bounds)
+    figure = plots.figure(traces, 380, xaxis=axis(x), yaxis=axis(y), shapes=bounds)
     return Chart(f"{y} against {x}", figure, "The dashed line is the bound." if bounds else "")
 
 
@@ -78,7 +72,7 @@ def _front_table(reading: Reading, names: Sequence[str]) -> Table:
     axes = reading.axes[:3]
     rows: list[list[str | Amount]] = [
         [
-            Amount(str(config.leader.number)),
+            str(config.leader.number) + " (cut short)" * config.is_cut_short,
             *(Amount(wording.number(config.measured(name))) for name in names),
             *(axis.texts[config.place] for axis in axes),
         ]
