@@ -1,6 +1,6 @@
 """Times the main job as a user types it, and checks the model that it registers.
 
-    python -m benchmarks.main_job --data PATH
+    python -m benchmarks.main_job --data PATH [--train-size N] [KEY=VALUE ...]
 
 It searches `examples/cifar10-fast.yaml`, retrains the winner on all the data, and then loads the
 registered model and scores it on the test split itself. Decoding the data once is left out.
@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import figures
-from rung_trainables.data.dataset import Part
+from benchmarks.epochs.workloads import describe_data
 from rung_trainables.data.images import load_images
+from rung_trainables.data.splits import split
 from rung_trainables.settings import ImageSettings
 
 SPEC = Path(__file__).parents[1] / "examples/cifar10-fast.yaml"
@@ -47,23 +48,25 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", default="cifar10", help="must have a test split of its own")
-    parser.add_argument("--train-size", type=int, help="for the search alone")
-    parser.add_argument("--epochs", type=int)
-    parser.add_argument("--trials", type=int)
-    parser.add_argument("--shrink", type=float)
+    parser.add_argument(
+        "--train-size", type=int, help="to shorten it, retraining and test included"
+    )
+    parser.add_argument("overrides", nargs="*", help="for the spec, as `rung run` takes them")
     args = parser.parse_args()
-    data = str(Path(args.data).resolve()) if Path(args.data).exists() else args.data
-    dataset = load_images(ImageSettings.parse({"data": data}))
-    given = {"epochs": args.epochs, "trials": args.trials, "parameters.shrink": args.shrink}
-    given |= {"parameters.data": data, "parameters.train_size": args.train_size}
+    data = describe_data(args.data, args.train_size)
+    data |= {"test_size": args.train_size // 2} if args.train_size else {}
+    dataset = load_images(settings := ImageSettings.parse(data))
+    rows = split(dataset.labels, dataset.parts, dataset.keys, settings).test
 
-    status, searching = rung("run", str(SPEC), *(f"{k}={v}" for k, v in given.items() if v))
-    outcome, retraining = rung("retrain", status["id"], "--all-data", "--register", "cifar10-fast")
-    shown, is_test = outcome["test"]["test_accuracy"]["mean"], dataset.parts == Part.TEST
+    given = [f"parameters.{name}={value}" for name, value in data.items()]
+    status, searching = rung("run", str(SPEC), *given, *args.overrides)
+    extent = [] if args.train_size else ["--all-data"]
+    outcome, retraining = rung("retrain", status["id"], *extent, "--register", "cifar10-fast")
+    shown = outcome["test"]["test_accuracy"]["mean"]
     found = {"search_seconds": searching, "retrain_seconds": retraining, "test_accuracy": shown}
     found |= {"search_epochs": status["epochs"], "val_accuracy": status["score"]}
     figures.keep(**found)
-    loaded = loaded_accuracy(outcome["model_uri"], dataset.inputs[is_test], dataset.labels[is_test])
+    loaded = loaded_accuracy(outcome["model_uri"], dataset.inputs[rows], dataset.labels[rows])
     figures.keep(loaded_test_accuracy=loaded)
     print(json.dumps(found | {"loaded_test_accuracy": loaded}))
     if abs(loaded - shown) > AGREEMENT:

@@ -26,7 +26,7 @@ import torch
 
 from benchmarks import figures
 from benchmarks.epochs.packing import CORES, Packing, prober
-from benchmarks.epochs.workloads import WORKLOADS
+from benchmarks.epochs.workloads import WORKLOADS, describe_data
 from rung_trainables.data.images import load_images
 from rung_trainables.data.splits import split
 from rung_trainables.settings import ImageSettings
@@ -34,16 +34,6 @@ from rung_trainables.settings import ImageSettings
 ROOT = Path(__file__).parents[2]
 CONTENDERS = {"rung": "Rung", "two": "Baseline two", "one": "Baseline one"}
 Job = dict[str, Any]
-
-
-def describe_data(source: str, train_size: int | None) -> dict[str, Any]:
-    """The `image` trainable's parameters for all of CIFAR-10, or for a part of it."""
-    data: dict[str, Any] = {
-        "data": str(Path(source).resolve()) if Path(source).exists() else source
-    }
-    if train_size:
-        data |= {"train_size": train_size, "val_fraction": train_size / 9 / 50_000}
-    return data
 
 
 def prepare(data: dict[str, Any], folder: Path) -> int:

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.epochs.__main__ import describe_data, prepare
+from benchmarks.epochs.__main__ import prepare
 from benchmarks.epochs.loops import Usual
-from benchmarks.epochs.workloads import WORKLOADS
+from benchmarks.epochs.workloads import WORKLOADS, describe_data
 from rung_trainables.image import ImageTrainable
 
 ROUNDS = 5

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import prod
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -67,6 +68,16 @@ WORKLOADS = {
         samples=32,
     ),
 }
+
+
+def describe_data(source: str, train_size: int | None) -> dict[str, Any]:
+    """The `image` trainable's parameters for all of CIFAR-10, or for a part of it."""
+    data: dict[str, Any] = {
+        "data": str(Path(source).resolve()) if Path(source).exists() else source
+    }
+    if train_size:
+        data |= {"train_size": train_size, "val_fraction": train_size / 9 / 50_000}
+    return data
 
 
 def build_network(workload: str, dropout: float) -> nn.Module:

@@ -49,11 +49,13 @@ def run_step(step: Step, seconds: float, scratch: Path) -> dict[str, Any]:
             stderr=output,
             start_new_session=True,
         )
-    is_late = not _ends_within(process, seconds)
-    for number in (signal.SIGINT, signal.SIGKILL) if is_late else ():
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, number)
-        _ends_within(process, GRACE_SECONDS / 2)
+    try:
+        is_late = not _ends_within(process, seconds)
+    finally:  # The step has a session of its own, so Ctrl-C does not reach it.
+        for number in (signal.SIGINT, signal.SIGKILL) if process.poll() is None else ():
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, number)
+            _ends_within(process, GRACE_SECONDS / 2)
     return {
         "step": step.name,
         "result": "out of time" if is_late else "failed" if process.returncode else "passed",
@@ -101,6 +103,7 @@ def main() -> int:
     machine = json.loads(subprocess.check_output([sys.executable, "-c", _DESCRIBE]))
     if not (machine["gpu"] or args.rehearse):
         parser.error(f"torch {machine['torch']} cannot use CUDA here; --rehearse runs on the CPU")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     args.out.mkdir(parents=True, exist_ok=True)
     return int(not all([run_stage(name, args, machine) for name in args.stages]))  # noqa: C419
 

@@ -38,12 +38,12 @@ def kernels(data: str, rehearse: bool) -> list[Step]:
 
 def search(data: str, rehearse: bool) -> list[Step]:
     job = ["benchmarks.main_job", "--data", data]
-    job += ["--train-size", "500", "--epochs", "2", "--trials", "2"] if rehearse else []
+    job += ["epochs=1", "trials=2", "early_stopping=none"] if rehearse else []
     tests = ["tests/trainables/test_own_model.py", "tests/trainables/test_packing.py"]
     return [
         Step("main-job", 150, job),
         Step("tests", 90, [*_GPU_TESTS, *tests]),
-        Step("main-job-shrunk", 100, [*job, "--shrink", "0.5"]),
+        Step("main-job-shrunk", 100, [*job, "parameters.shrink=0.5"]),
     ]
 
 
@@ -75,7 +75,7 @@ def generate_images(folder: Path, is_small: bool) -> Path:
     arrays: dict[str, Any] = {}
     patterns = random.integers(96, size=(10, 4, 4, 3), dtype=np.uint8).repeat(8, 1).repeat(8, 2)
     for part, count in (("train", 50_000), ("test", 10_000)):
-        labels = arrays[f"y_{part}"] = np.arange(count // 20 if is_small else count) % 10
+        labels = arrays[f"y_{part}"] = np.arange(count // 50 if is_small else count) % 10
         noise = random.integers(160, size=(len(labels), 32, 32, 3), dtype=np.uint8)
         arrays[f"x_{part}"] = patterns[labels] + noise
     np.savez(folder / "images.npz", **arrays)
