@@ -43,6 +43,9 @@ def warnings(tmp_path, monkeypatch, caplog):
         ("{type: double, minval: 0.1, maxval: 0.5}", "the constants type, minval, maxval"),
         ("{min_value: 1, max_value: 9, sampling: log}", "the constants min_value"),
         ("{MinValue: 1, MaxValue: 9, ScalingType: Logarithmic}", "the constants MinValue"),
+        ("{_target_: ray.tune.loguniform, lower: 1, upper: 9}", "the constants _target_"),
+        ("FloatDistribution(0, 1)", "is read as text"),
+        ("'{min: 1, max: 2}'", "is read as text"),
         ("{Min: 1, Max: 9}", "the constants Min, Max"),
         ("{distribution: q_normal, mu: 0, sigma: 1, q: 2}", "the constants distribution"),
         ("{type: uniform, from: 0, to: 1}", "the constants type"),
@@ -99,6 +102,7 @@ def test_other_refusals(warnings, tail, message):
         ("parameters: {lr: {min: 0.1, max: 0.5, step: 1}}", "only `min` is tried"),
         ("parameters: {optimizer: adam, lr: {value: 1, when: {optimizer: sgd}}}", "never applies"),
         ("parameters: {learning_rate: {min: 0.0, max: 1.0}}", "nowhere in the code"),
+        ("parameters: {lr: {min_: 1}}", "parameters.lr.min_: this name is nowhere"),
         ("parameters: {lr: 1, trials: 8}", "parameters.trials: this name is nowhere"),
         ("parameters: {}\nvariants: {a: {rl: 2}}", "variants.a.rl: this name is nowhere"),
         ("parameters: {}\nepochs: 9\nearly_stopping: {grace: 9}", "9 with epochs 9 leaves no rung"),
@@ -131,7 +135,7 @@ def test_what_may_be_meant_is_warned_of_once(warnings, tail, message):
     ],
 )
 def test_what_is_plainly_meant_passes_in_silence(warnings, tail):
-    assert warnings(OWN + tail) == ""
+    assert warnings(OWN + tail, {"schedule.py": "c['type'], c['step']"}) == ""
 
 
 def test_a_goal_the_wrong_way_round(warnings):

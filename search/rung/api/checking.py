@@ -51,7 +51,7 @@ def vetted_program(request: Request, cluster: str | None) -> Program:
     Data need not be here if the search goes to a `cluster`, whose nodes may have it.
     """
     spec, is_built_in = request.spec, request.spec.trainable in BUILT_IN
-    _voice(request, misreadings(spec))
+    _voice(request, misread := list(misreadings(spec)))
     _voice(request, missing_sampler(request, is_local=not cluster))
     if is_built_in:
         _voice(request, built_in_doubts(spec, request.file, None if cluster else request.folder))
@@ -59,7 +59,8 @@ def vetted_program(request: Request, cluster: str | None) -> Program:
         fetch_pretrained(spec, request.folder)
     program = find_program(spec, request.folder, is_pickled=request.pickled is not None)
     if not is_built_in:
-        _voice(request, _unread(request, program))
+        told = {doubt.path for doubt in misread}
+        _voice(request, (d for d in _unread(request, program) if d.path[:-1] not in told))
     is_open_ended = spec.is_open_ended and not is_built_in
     _voice(request, idle_settings(spec, math.inf if is_open_ended else max(lengths(spec))))
     return program
@@ -80,12 +81,15 @@ def _voice(request: Request, doubts: Iterable[Doubt]) -> None:
 
 
 def _unread(request: Request, program: Program) -> Iterator[Doubt]:
-    """Of the constants, only those that look like a slip: overrides, and the spec's own keys."""
+    """Constants count only where they may be a slip: overridden, in a group, or a spec's key."""
     spec, slips = request.spec, {*Spec.model_fields, "min", "max"} - {"epochs", "seed"}
     paths: dict[str, FieldPath] = {
         p.name: ("parameters", *p.name.split("."))
         for p in spec.space.parameters
-        if p.domain.size > 1 or p.name in slips or f"parameters.{p.name}" in request.overrides
+        if p.domain.size > 1
+        or p.name in slips
+        or "." in p.name
+        or f"parameters.{p.name}" in request.overrides
     }
     for variant, changes in spec.variants.items():
         paths = {name: ("variants", variant, *name.split(".")) for name in flatten(changes)} | paths

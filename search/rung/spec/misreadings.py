@@ -30,7 +30,8 @@ _SHAPES = re.compile(
 )
 _DISTRIBUTION = re.compile(
     r"(\w+\.)*(suggest_\w+|(q_?)?(log_?|int_?)?(uniform|normal)(_values)?|q?(log)?rand(int|n)|choices?"
-    r"|categorical|grid_search|a?range|interval|(lin|log|geom)space|integer|real|tag|sample_from)",
+    r"|categorical|grid_search|a?range|interval|(lin|log|geom)space|integer|real|tag|sample_from"
+    r"|\w+Distribution)|hp\.\w+",
     re.I,
 )
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
@@ -128,12 +129,16 @@ def _foreign_range(group: Mapping[str, Any], path: FieldPath) -> Doubt | None:
     )
     is_bounded = bool(count(_LOWER) and count(_UPPER))
     is_all_range = sum(map(count, (_LOWER, _UPPER, _ENDS, _LISTS, _SHAPES))) == len(keys)
-    is_sure = is_all_range and (
-        is_bounded
-        or (names_distribution and (count(_ENDS) > 1 or "sigma" in keys))
-        or any(key in ("value", "values", "vals", "gridsearch") for key in keys)
+    is_sure = (
+        (is_bounded and (names_distribution or "log" in keys))
+        or (is_all_range
+        and (
+            is_bounded
+            or (names_distribution and (count(_ENDS) > 1 or "sigma" in keys))
+            or any(key in ("value", "values", "vals", "gridsearch") for key in keys)
+        ))
     )
-    is_likely = is_bounded or (names_distribution and "distribution" in keys)
+    is_likely = is_bounded or (names_distribution and (len(keys) == 1 or "distribution" in keys))
     if not (is_sure or is_likely or (is_all_range and count(_ENDS) > 1)):
         return None
     message = f"is read as the constants {', '.join(group):.80}; to search, {_OUR_FORMS}"
@@ -145,8 +150,8 @@ def _in_scalar(value: Any, path: FieldPath) -> Iterator[Doubt]:
         return
     opening = f"{value!r} is read as text"
     remedy = f"to search, {_OUR_FORMS}; for text, write {{value: ...}}"
-    call = re.match(r"~?([\w.]+) ?[(\[]", value)
-    if (call and _DISTRIBUTION.fullmatch(call[1])) or _UNSPACED.match(value):
+    call = re.match(r"~?([\w.]+) ?[(\[]", value) or re.match(r"\$\{(tune\.\w+):", value)
+    if (call and _DISTRIBUTION.fullmatch(call[1])) or _UNSPACED.match(value.removeprefix("{")):
         yield Doubt(path, f"{opening}; {remedy}", is_refusal=True)
     elif _SEVERAL_NUMBERS.fullmatch(value):
         yield Doubt(path, f"{opening}; decimals take a dot; {remedy}")
