@@ -1,20 +1,18 @@
 """Searches as jobs on a cluster. Each job is one verb, run on the head by `job.py`."""
 
 import base64
-import io
 import json
 import os
 import secrets
 import sys
-import tarfile
 import tempfile
 import time
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from rung.cluster import package
 from rung.cluster.job_status import SEARCH, corrected, search_labels, status_of
 from rung.cluster.jobs_api import ClusterTrouble, Job, JobsApi
 from rung.cluster.network import cluster_address
@@ -30,7 +28,8 @@ from rung.tracking import snapshots
 from rung.tracking.store import chosen_uri
 
 MAX_UPLOAD_BYTES = 400_000_000
-REQUEST, PAYLOAD = "request.json", "payload.tar"
+"""Of data. The head holds a submission in its memory for some minutes."""
+REQUEST, PAYLOAD = package.REQUEST, package.PAYLOAD
 RESULT = "rung-result "
 """Starts the line on which a job gives its verb's result or error."""
 UNDER_WAY = "Running "
@@ -163,8 +162,11 @@ class Jobs:
         search_id = labels[SEARCH] if labels else None
         request = {"verb": verb, "arguments": arguments, "search": search_id, "env": env}
         job_id = f"rung-{search_id or verb}-{secrets.token_hex(3)}"
-        command = "python -P -m rung.api.job"
-        self._api.submit(job_id, command, _archive(request, payload), labels or {})
+        salt, token = secrets.token_hex(32), self._api.required_token()
+        variables = {package.SALT: salt, package.USES_TOKEN: "1" if token else ""}
+        archives = package.pack(request, payload, salt, token)
+        command = "python -P -m rung.cluster.package rung.api.job"
+        self._api.submit(job_id, command, archives, variables, labels or {})
         return job_id
 
     def _of(self, search_id: str) -> list[Job]:
@@ -205,16 +207,6 @@ class Jobs:
         if "error" in answer:
             raise ERRORS[answer["error"]](answer["message"])
         result.append(answer["value"])
-
-
-def _archive(request: dict[str, Any], payload: Path | None) -> bytes:
-    """The payload is a tar inside the zip, because a zip would lose its files' modes and times."""
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        archive.writestr(REQUEST, json.dumps(request))
-        if payload:
-            with archive.open(PAYLOAD, "w") as file, tarfile.open(fileobj=file, mode="w|") as tar:
-                tar.add(payload, ".", filter=lambda item: None if item.issym() else item)
-    return buffer.getvalue()
 
 
 def _is_rays(line: str) -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import urllib.request
+from collections.abc import Iterable
 from dataclasses import dataclass
 from http.client import HTTPException
 from typing import Any
@@ -42,15 +43,34 @@ class JobsApi:
         except (TypeError, ValueError):
             raise InputError("RAY_JOB_HEADERS is not a JSON object of headers") from None
 
-    def submit(self, job_id: str, command: str, archive: bytes, metadata: dict[str, str]) -> None:
-        """Runs a command on the head, in a folder with the contents of a zip archive."""
-        package = f"_ray_pkg_{secrets.token_hex(8)}.zip"
-        self._ask("PUT", f"packages/gcs/{package}", archive, SLOW_SECONDS)
+    def required_token(self) -> str | None:
+        """The token that this client and the head share. None if the head asks for none."""
+        is_required = self._ask("GET", "authentication_mode")["authentication_mode"] == "token"
+        return ray_token() if is_required else None
+
+    def submit(
+        self,
+        job_id: str,
+        command: str,
+        archives: Iterable[bytes],
+        variables: dict[str, str],
+        metadata: dict[str, str],
+    ) -> None:
+        """Runs a command on the head, in the first zip archive and with the rest on its path."""
+        packages = []
+        for archive in archives:
+            name = f"_ray_pkg_{secrets.token_hex(8)}.zip"
+            self._ask("PUT", f"packages/gcs/{name}", archive, SLOW_SECONDS)
+            packages.append(f"gcs://{name}")
         patience = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}  # `ray job stop` must let runs be closed.
         job = {
             "entrypoint": command,
             "submission_id": job_id,
-            "runtime_env": {"working_dir": f"gcs://{package}", "env_vars": patience},
+            "runtime_env": {
+                "working_dir": packages[0],
+                "env_vars": patience | variables,
+                **({"py_modules": packages[1:]} if packages[1:] else {}),  # Ray fails on [].
+            },
             "metadata": metadata,
         }
         self._ask("POST", "jobs/", json.dumps(job).encode(), SLOW_SECONDS)
