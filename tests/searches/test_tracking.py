@@ -59,6 +59,7 @@ def test_training_outlasts_the_tracking_server_and_resume_sends_the_rest(project
     project.assert_mirrored()
     for trial in project.trials():
         assert project.mlflow().list_artifacts(trial["run_id"], "checkpoint")
+    assert {file.stat().st_nlink for file in project.path.rglob("state.pt")} == {2}
 
 
 def test_keeping_the_top_checkpoints_and_deleting(project):

@@ -1,7 +1,9 @@
 import shutil
+import signal
 
 import pytest
 
+from rung.cli.main import main
 from rung.store.home import Home
 from tracking.written import Written
 
@@ -14,7 +16,23 @@ def home(tmp_path, empty_mlflow, monkeypatch):
     monkeypatch.setenv("RUNG_HOME", str(home.path))
     for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "MLFLOW_HTTP_REQUEST_TIMEOUT"):
+        monkeypatch.setenv(name, "0" if "RETRIES" in name else "30")
     return home
+
+
+@pytest.fixture
+def rung(capsys, monkeypatch):
+    """Runs a command in this process, and gives all that it printed."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(*words, code=0):
+        capsys.readouterr()
+        found, said = main([*map(str, words)]), "".join(capsys.readouterr())
+        assert found == code, said
+        return said
+
+    return run
 
 
 @pytest.fixture

@@ -39,6 +39,29 @@ def test_a_report_that_gains_metrics_keeps_its_step(written):
     assert (written.history(0), written.history(0, "late")) == ([(2, 0.5)], [(2, 1)])
 
 
+def test_a_changed_value_and_a_forgiven_failure_are_followed(written):
+    written.report(0, 1, score=0.5)
+    written.set(0, state=State.FAILED, error="the data is away")
+    written.sync()
+    assert written.run(0).data.tags["rung.error"] == "the data is away"
+    written.set(0, state=State.RUNNING, error=None)
+    written.report(0, 1, score=0.4)
+    written.sync()
+    run = written.run(0)
+    assert (run.info.status, run.data.metrics["score"]) == ("RUNNING", 0.4)
+    assert "rung.error" not in run.data.tags
+
+
+def test_a_checkpoint_from_another_epoch_is_shown_with_its_own_score(written, rung):
+    written.train(0.9, 0.6)
+    written.keep(0, 2)
+    written.finish()
+    note = "the checkpoint is epoch 2's, which scored 0.6"
+    assert note in rung("best", "s")
+    assert note in written.run(0).data.tags["mlflow.note.content"]
+    assert written.search.best().checkpoint_score == 0.6
+
+
 def test_the_artifact_is_the_checkpoint_itself_and_follows_it(written, home):
     written.train(0.1, 0.2)
     written.sync()

@@ -1,17 +1,25 @@
 """A search whose record a test writes step by step, as the engine would."""
 
+import copy
+import json
 import time
+from dataclasses import asdict
 
+import numpy as np
 from mlflow import MlflowClient
 
 from rung.api.creating import create_record
+from rung.api.fixed_trials import Pick
+from rung.api.retraining import note_limits
 from rung.results.search import Search
+from rung.results.statistics import Estimate
+from rung.results.types import Outcome
 from rung.spec.model import Spec
 from rung.store.files import remove, write_files
-from rung.store.home import new_id
+from rung.store.home import Home, new_id
 from rung.store.record import Header, SearchState
 from rung.tracking.mirror import Mirror
-from rung.tracking.store import tracking_uri
+from rung.tracking.store import ready, tracking_uri
 from rung.trial import Report, State, Trial
 
 
@@ -64,13 +72,43 @@ class Written:
 
     def sync(self, state=SearchState.RUNNING, afresh=False):
         self.record.update(state=state)
+        uri = ready(tracking_uri(self.folder), Home.of(self.folder))
         if afresh or self._mirror is None:
-            self._mirror = Mirror(self.search, tracking_uri(self.folder))
+            self._mirror = Mirror(self.search, uri)
         return self._mirror.sync(state)
+
+    def reopen(self, home):
+        """The same search in a home that it was moved or copied to."""
+        other = copy.copy(self)
+        other.folder, other.trials = home.folder(self.id), copy.deepcopy(self.trials)
+        other.search, other._mirror = Search(other.folder), None
+        other.record = other.search.record
+        return other
 
     def finish(self):
         self.record.update(ended=time.time())
         return self.sync(SearchState.FINISHED)
+
+    def retrained(self, *scores, limits=True, register=None, source=0):
+        """A finished retraining with a seed for each score, whose test score is a little lower."""
+        origin = self.search.mirror_state.get(source)
+        header = {"sources": [self.id], "register": register}
+        made = Written(Home.of(self.folder), self.spec.name, "retrain", header, parameters={})
+        for seed, score in enumerate(scores):
+            made.train(score, params={"x": 0.5, "seed": seed})
+            made.set(seed, source={"search": self.id, "trial": source, "run_id": origin.run_id})
+            facts = json.dumps({"test": {"test_score": score - 0.01}}).encode()
+            write_files(made.folder.evaluation(seed), {"facts.json": facts})
+        if limits:
+            pick = Pick(self.search, self.search.trial(source), "afresh", {"epochs": 99})
+            note_limits(made.search, [pick] * len(scores))
+        manifest = {"weights": {}, "requirements": ["numpy"], "classes": [], "input_shape": None}
+        write_files(made.folder.model, {"manifest.json": json.dumps(manifest).encode()})
+        np.savez(made.folder.model / "example.npz", input=np.ones((2, 1)), output=np.ones((2, 1)))
+        test = {"test_score": Estimate.of([score - 0.01 for score in scores])}
+        made.record.update(outcome=asdict(Outcome(made.id, "retrain", {"x": 0.5}, test=test)))
+        made.finish()
+        return made
 
     @property
     def client(self):

@@ -1,9 +1,19 @@
 """The public Python API. Import these from `rung` itself."""
 
 from rung.api.checking import check
+from rung.api.cleaning import clean
 from rung.api.managing import delete, stop
 from rung.api.predicting import predict
-from rung.api.reading import best, logs, open_search, searches, status, trials, write_report
+from rung.api.reading import (
+    best,
+    compare,
+    logs,
+    open_search,
+    searches,
+    status,
+    trials,
+    write_report,
+)
 from rung.api.resuming import resume
 from rung.api.retraining import continue_training, ensemble, retrain
 from rung.api.scaffolding import init, schema
@@ -11,17 +21,22 @@ from rung.api.starting import run, submit
 from rung.cluster.lifecycle import down, up
 from rung.cluster.tracking_server import ui
 from rung.errors import InputError, RungError, SearchFailed, SearchStopped
+from rung.results.comparison import Comparison
+from rung.results.prediction import Prediction
 from rung.results.search import Search
 from rung.results.statistics import Estimate
-from rung.results.types import Outcome, Plan, Status, TrialResult
+from rung.results.types import Cleaning, Outcome, Plan, Status, TrialResult
 from rung.store.record import SearchState
 from rung.trial import State
 
 __all__ = [
+    "Cleaning",
+    "Comparison",
     "Estimate",
     "InputError",
     "Outcome",
     "Plan",
+    "Prediction",
     "RungError",
     "Search",
     "SearchFailed",
@@ -32,6 +47,8 @@ __all__ = [
     "TrialResult",
     "best",
     "check",
+    "clean",
+    "compare",
     "continue_training",
     "delete",
     "down",

@@ -42,6 +42,7 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
         expected_epochs=expected_epochs(valid),
         epoch_range=epoch_range(valid),
         full_epochs=full_epochs(valid),
+        assumed_epochs=valid.config({})["epochs"] if valid.is_open_ended else None,
     )
 
 

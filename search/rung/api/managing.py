@@ -1,7 +1,8 @@
 """`stop` and `delete`."""
 
+import logging
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from pydantic import TypeAdapter
 
@@ -13,14 +14,20 @@ from rung.errors import RungError
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.files import remove
-from rung.store.home import Home
+from rung.store.folder import Private, SearchFolder
+from rung.store.home import UNREADABLE, Home, UnknownSearch, Unreadable
+from rung.store.mirror_state import MirrorState
 from rung.store.record import SearchState
+from rung.tracking.artifacts import Artifacts, home_of
 from rung.tracking.remote import Tracker
-from rung.tracking.store import tracking_uri
+from rung.tracking.store import DamagedStore, tracking_uri
+from rung.tracking.uris import database_file
 
 STOP_SECONDS = 120
 MIRROR_SECONDS = 20
 """How long `stop` waits on a tracking server that is out of reach. The mirror may wait longer."""
+
+logger = logging.getLogger(__name__)
 
 
 def stop(search: str | Search, *, address: str | None = None) -> Status:
@@ -48,12 +55,13 @@ def stop(search: str | Search, *, address: str | None = None) -> Status:
 
 def delete(search: str | Search, *, address: str | None = None) -> str:
     """Removes a search that is not running: record, checkpoints and MLflow runs. Returns its id."""
-    found = identify(search, address)
+    found = _unreadable(search) or identify(search, address)
     if isinstance(found, str):
-        _cluster(found, address).call("delete", {"search": found})
+        _cluster(search_id := found, address).call("delete", {"search": found})
     else:
-        _delete_here(found)
-    search_id = found if isinstance(found, str) else found.id
+        folder = found.folder if isinstance(found, Search) else found
+        _delete_here(folder)
+        search_id = folder.path.name
     Home.current().submitted(search_id).unlink(missing_ok=True)
     if jobs := Jobs.at(address):
         with suppress(ClusterTrouble):
@@ -61,12 +69,38 @@ def delete(search: str | Search, *, address: str | None = None) -> str:
     return search_id
 
 
-def _delete_here(search: Search) -> None:
-    folder = search.folder
-    with folder.hold():
-        if runs := list(search.mirror_state.all().values()):
-            Tracker(tracking_uri(folder)).delete(runs)
-        folder.record.unlink()
+def _unreadable(search: str | Search) -> SearchFolder | None:
+    """By name, only if no readable search has that name: which is the later would be a guess."""
+    home = Home.current()
+    with suppress(UnknownSearch):
+        found = home.locate(search) if isinstance(search, str) else None
+        if isinstance(found, Unreadable) and all(h.spec["name"] != search for h in home.headers()):
+            return home.folder(found.id)
+    return None
+
+
+def _delete_here(folder: SearchFolder) -> None:
+    """Its runs are found by their tag, so that this needs neither the record nor `mirror.db`."""
+    home = Home.of(folder)
+    with folder.hold(), closing(MirrorState(folder.mirror_state)) as state:
+        try:
+            folder.private()
+        except UNREADABLE:
+            folder.keep_private(Private())
+        uri = tracking_uri(folder)
+        database, runs = database_file(uri), list(state.all().values())
+        try:
+            if database is None or database.exists():
+                Tracker(uri, home).delete(folder.path.name, state.note("copy"))
+                runs = []
+        except RungError as error:
+            if runs and not isinstance(error, DamagedStore):
+                raise
+            logger.warning("rung: any MLflow runs of it stay, as %s", error)
+        for sent in runs:  # Without a store, nothing else would ever remove its files.
+            if home_of(sent.artifact_uri) == home and not sent.model_uri:
+                Artifacts(sent.artifact_uri, uri, home).remove()
+        folder.record.unlink(missing_ok=True)
         remove(folder.path)
 
 

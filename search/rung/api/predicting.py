@@ -101,11 +101,9 @@ def _registry() -> "Registry":
 
 
 def _made_from(search: Search) -> list[Search]:
-    """The newest first."""
-    if search.as_of is not None:
-        return _registry().derived(search.id)[::-1]
-    home = Home.of(search.folder)
-    return [Search(home.folder(h.id)) for h in home.headers() if search.id in h.sources]
+    """The newest first, without any that collapsed."""
+    made = search.derived() if search.as_of is None else _registry().derived(search.id)
+    return [each for each in reversed(made) if (o := each.outcome()) and not o.collapse]
 
 
 def _logged(search: Search) -> Found | None:

@@ -1,17 +1,22 @@
 """The verbs that only read: from the record if it is here, else from MLflow, else from the head."""
 
 import logging
+import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from rung.cluster.jobs import Jobs
 from rung.errors import InputError, RungError
+from rung.results import comparison
+from rung.results.comparison import Comparison
 from rung.results.search import Search
 from rung.results.types import Status, TrialResult
-from rung.store.home import Home, UnknownSearch
+from rung.store.home import UNREADABLE, Home, UnknownSearch, Unreadable, disk_use
 from rung.store.record import SearchState
+from rung.tracking.relocation import relocate_store
 from rung.tracking.remote import Tracker
 from rung.tracking.store import chosen_uri, is_shared, tracking_uri
 
@@ -48,7 +53,7 @@ def best(search: str | Search, *, address: str | None = None) -> TrialResult:
 
 def searches(*, address: str | None = None) -> list[Status]:
     """Every search here, on the tracking server and on the cluster, the newest first."""
-    home, jobs = Home.current(), Jobs.at(address)
+    home, jobs = _home(), Jobs.at(address)
     heard: list[Status] = []
     if is_shared(chosen_uri()):
         with _doing_without(may=jobs is not None):
@@ -57,8 +62,26 @@ def searches(*, address: str | None = None) -> list[Status]:
         with _doing_without(may=bool(heard)):
             heard = jobs.with_liveness(heard)
     found = {status.id: status for status in heard}
-    found |= {header.id: Search(home.folder(header.id)).status() for header in home.headers()}
+    found |= {status.id: status for status in _statuses_here(home)}
     return sorted(found.values(), key=lambda status: -status.created)
+
+
+def compare(
+    searches: Sequence[str | Search],
+    output: str | Path | None = None,
+    *,
+    address: str | None = None,
+) -> Comparison:
+    """Sets searches side by side. With `output`, also writes that as a one-file HTML report."""
+    given = [searches] if isinstance(searches, str) else searches
+    opened = list({s.id: s for s in (open_search(s, address=address) for s in given)}.values())
+    if len(opened) < 2:
+        raise InputError("compare needs two different searches; `rung list` shows their ids")
+    if output:
+        from rung.report.comparison import write_comparison
+
+        write_comparison(opened, Path(output))
+    return comparison.compare(opened)
 
 
 def logs(
@@ -90,19 +113,18 @@ def write_report(
     from rung.report.page import render
 
     opened = open_search(search, address=address)
-    if opened.as_of is None:
-        home = Home.of(opened.folder)
-        made_from = [h for h in reversed(home.headers()) if opened.id in h.sources]
-        derived = [Search(home.folder(header.id)) for header in made_from]
-    else:
-        derived = _tracker().derived(opened.id)
+    is_here = opened.as_of is None
+    derived = opened.derived() if is_here else _tracker().derived(opened.id)
     page, file = render(opened, derived), Path(output or f"{opened.id}.html")
     file.write_text(page, encoding="utf-8")
-    if run_id := opened.status().run_id:
-        try:
-            Tracker(tracking_uri(opened.folder)).attach(run_id, page, "report.html")
-        except RungError as error:
-            raise RungError(f"wrote {file}, but could not attach it: {error}") from None
+    try:
+        uri = tracking_uri(opened.folder) if is_here else chosen_uri()
+        if uri and (run_id := opened.status().run_id):
+            Tracker(uri, Home.of(opened.folder) if is_here else None).attach(
+                run_id, page, "report.html"
+            )
+    except RungError as error:
+        raise RungError(f"wrote {file}, but could not attach it: {error}") from None
     return file.resolve()
 
 
@@ -135,7 +157,7 @@ def _locate(search: str | Search, address: str | None) -> Search | Status:
             submitted, jobs = reachable.locate(reference), reachable
     reference = submitted.id if submitted else reference
     if jobs is None and not is_shared(chosen_uri()):
-        return Search(Home.current().find(reference))
+        return Search(_home().find(reference))
     if found := _here(reference):
         return found
     if jobs is None:
@@ -154,9 +176,30 @@ def _locate(search: str | Search, address: str | None) -> Search | Status:
     return heard
 
 
+def _statuses_here(home: Home) -> Iterator[Status]:
+    headers, unreadable = home.scan()
+    for header in headers:
+        try:
+            search = Search(home.folder(header.id))
+            yield replace(search.status(), bytes=search.size())
+        except UNREADABLE as error:
+            unreadable.append(Unreadable(header.id, str(error), header.created))
+    for each in unreadable:
+        bare = Status.bare(each.id, each.stem, "unreadable", each.reason, each.created)
+        yield replace(bare, bytes=disk_use(home.folder(each.id).path))
+
+
+def _home() -> Home:
+    """If the project was moved, any command that reads it also leads MLflow to its files."""
+    home = Home.current()
+    with suppress(sqlite3.Error):
+        relocate_store(home.database, home)
+    return home
+
+
 def _here(reference: str) -> Search | None:
     with suppress(UnknownSearch):
-        return Search(Home.current().find(reference))
+        return Search(_home().find(reference))
     return None
 
 
@@ -182,7 +225,7 @@ def _tail(search: Search, file: Path, follow: bool) -> Iterator[str]:
     while True:
         is_last = not (follow and search.folder.is_held())
         if file.exists():
-            with file.open(encoding="utf-8", newline="") as log:
+            with file.open(encoding="utf-8", errors="replace", newline="") as log:
                 log.seek(position)
                 if text := log.read():
                     yield text

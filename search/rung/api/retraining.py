@@ -1,6 +1,7 @@
 """`retrain`, `continue` and `ensemble`: from a search's winners to a tested model."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from rung.api.fixed_trials import Changes, Pick, derive, require
@@ -10,6 +11,7 @@ from rung.api.request import Overrides, anchored
 from rung.cluster.jobs import Jobs
 from rung.errors import InputError, SearchFailed
 from rung.params import Params
+from rung.results.collapse import LIMIT, collapse_limit
 from rung.results.search import Search
 from rung.results.types import Outcome
 from rung.store.folder import SearchFolder
@@ -29,6 +31,7 @@ def retrain(
     epochs: int | None = None,
     all_data: bool = False,
     register: str | None = None,
+    force: bool = False,
     address: str | None = None,
     progress: bool = True,
 ) -> Outcome:
@@ -36,8 +39,11 @@ def retrain(
 
     With `top` and `seeds`, the finalists are compared by their mean validation score first.
     With `all_data` it trains on training and validation data, up to the winner's best epoch.
+    If it scores far worse than in the search, it is not registered and SearchFailed is raised,
+    unless `force` is given.
     """
     options = {"trial": trial, "top": top, "seeds": seeds, "epochs": epochs, "all_data": all_data}
+    options["force"] = force
     if remote := _on_cluster("retrain", [search], overrides, options, register, address, progress):
         return remote
     if top < 1 or seeds < 1 or top * seeds > MAX_TRIALS:
@@ -55,7 +61,7 @@ def retrain(
         for offset in range(seeds):
             seeded = {**params, "seed": params["seed"] + offset}
             picks.append(_afresh(source, origin, seeded, all_data))
-    return _finish(derive("retrain", picks, changes, register), address, progress)
+    return _finish(derive("retrain", picks, changes, register), picks, force, address, progress)
 
 
 def continue_training(
@@ -65,11 +71,12 @@ def continue_training(
     trial: int | None = None,
     epochs: int | None = None,
     register: str | None = None,
+    force: bool = False,
     address: str | None = None,
     progress: bool = True,
 ) -> Outcome:
     """Trains `epochs` more from a trial's or a retrained model's checkpoint, with new settings."""
-    options = {"trial": trial, "epochs": epochs}
+    options = {"trial": trial, "epochs": epochs, "force": force}
     verb = "continue_training"
     if remote := _on_cluster(verb, [search], overrides, options, register, address, progress):
         return remote
@@ -80,8 +87,8 @@ def continue_training(
     origin = source.trial(trial)
     params = source.spec.config(origin.params)
     params = changes.applied_to({**params, "seed": params["seed"] + 1})
-    pick = Pick(source, origin, "continued", params, params["epochs"] if origin.until else None)
-    return _finish(derive("continue", [pick], changes, register), address, progress)
+    pick = Pick(source, origin, "continued", params, _until(source, origin, params))
+    return _finish(derive("continue", [pick], changes, register), [pick], force, address, progress)
 
 
 def ensemble(
@@ -91,6 +98,7 @@ def ensemble(
     trials: Sequence[int] = (),
     all_data: bool = False,
     register: str | None = None,
+    force: bool = False,
     address: str | None = None,
     progress: bool = True,
 ) -> Outcome:
@@ -100,7 +108,7 @@ def ensemble(
     each member is trained again on training and validation data together.
     """
     given = [searches] if isinstance(searches, str | Search) else list(searches)
-    options = {"top": top, "trials": list(trials), "all_data": all_data}
+    options = {"top": top, "trials": list(trials), "all_data": all_data, "force": force}
     if remote := _on_cluster("ensemble", given, None, options, register, address, progress):
         return remote
     if trials and len(given) > 1:
@@ -111,34 +119,81 @@ def ensemble(
         leaders = (
             [] if trials else [e for c in source.winners(top) for e in c.trials][: max(top, 0)]
         )
-        for origin in leaders or map(source.origin, dict.fromkeys(trials)):
+        for origin in leaders or map(source.trial, dict.fromkeys(trials)):
             picks.append(Pick(source, origin, "as trained", source.spec.config(origin.params)))
     if len(picks) < 2:
         raise InputError(f"an ensemble needs two members or more, and this gives {len(picks)}")
     if all_data:
         picks += [_afresh(pick.search, pick.origin, pick.params, all_data) for pick in picks]
-    return _finish(derive("ensemble", picks, Changes(None, None), register), address, progress)
+    folder = derive("ensemble", picks, Changes(None, None), register)
+    return _finish(folder, picks, force, address, progress)
 
 
 def _afresh(source: Search, origin: Trial, params: Params, all_data: bool) -> Pick:
     """With all the data, nothing can choose an epoch. So it ends where the search found best."""
     if not all_data:
-        return Pick(source, origin, "afresh", params, params["epochs"] if origin.until else None)
-    is_same_length = params["epochs"] == source.spec.config(origin.params)["epochs"]
-    until = origin.best_epoch if is_same_length and origin.best_epoch else params["epochs"]
+        return Pick(source, origin, "afresh", params, _until(source, origin, params))
+    epochs, before = (source.spec.config(each)["epochs"] for each in (params, origin.params))
+    until = origin.best_epoch if epochs == before and origin.best_epoch else epochs
     return Pick(source, origin, "afresh", {**params, "all_data": True}, until)
+
+
+def _until(source: Search, origin: Trial, params: Params) -> int | None:
+    """What follows a training on all the data has no validation data either."""
+    return source.spec.config(params)["epochs"] if origin.until else None
 
 
 def _open(search: str | Search) -> Search:
     return search if isinstance(search, Search) else Search(Home.current().find(search))
 
 
-def _finish(folder: SearchFolder, address: str | None, progress: bool) -> Outcome:
+def _finish(
+    folder: SearchFolder, picks: list[Pick], force: bool, address: str | None, progress: bool
+) -> Outcome:
     with folder.hold() as lock:
+        if not force:
+            note_limits(Search(folder), picks)
         search = launch(folder, lock, address, progress)
     if (outcome := search.outcome()) is None:
         raise SearchFailed(f"{search.id} ended without an outcome")
+    return require_sound(outcome)
+
+
+def require_sound(outcome: Outcome) -> Outcome:
+    if outcome.collapse:
+        logged = f" It is logged as {outcome.model_uri}." if outcome.model_uri else ""
+        raise SearchFailed(
+            f"{outcome.id} collapsed: {outcome.collapse}. Nothing was registered.{logged}\n"
+            "Try other seeds or settings, or accept such a result with --force."
+        )
     return outcome
+
+
+def note_limits(derived: Search, picks: list[Pick]) -> None:
+    """Records with each trial that trains what its source scored, and what would be a collapse."""
+    metric, trials = derived.spec.metric[0], derived.recorded()
+
+    @cache
+    def first_losses(source: Search) -> list[float]:
+        curves = (source.record.curve(trial.number) for trial in source.recorded())
+        firsts = (next((r.score for r in curve if r.score), None) for curve in curves)
+        return [score.losses[0] for score in firsts if score]
+
+    for trial, pick in zip(trials, picks, strict=True):
+        source, origin = pick.search, pick.trial
+        if pick.how == "as trained" or str(source.spec.metric[0]) != str(metric):
+            continue
+        curve = source.record.curve(origin.number)
+        if pick.how == "afresh":  # A shorter training is held only to as many epochs.
+            curve = [r for r in curve if r.epoch <= pick.params.get("epochs", r.epoch)]
+        noted = {
+            key: value for key, value in (origin.source or {}).items() if key in (LIMIT, "score")
+        }
+        if (limit := collapse_limit(metric, curve, first_losses(source))) is not None:
+            best = min(report.score for report in curve if report.score)
+            noted = {LIMIT: limit, "score": source.spec.goal.value(best)}
+        trial.source = (trial.source or {}) | noted
+    derived.record.save(trials)
 
 
 def _on_cluster(

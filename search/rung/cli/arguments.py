@@ -7,7 +7,9 @@ from pathlib import Path
 _POSITIONALS = {
     "spec": {"help": "a YAML file"},
     "search": {"help": "an id, or a name for the latest search of that name"},
-    "searches": {"nargs": "+", "metavar": "search", "help": "where the members come from"},
+    "searches": {"nargs": "+", "metavar": "search", "help": "ids or names"},
+    "some": {"nargs": "*", "metavar": "search", "help": "ids or names (default: all)"},
+    "shown": {"nargs": "?", "metavar": "search", "help": "link to this one (default: the latest)"},
     "overrides": {"nargs": "*", "metavar": "KEY=VALUE", "help": "such as parameters.lr=0.01"},
     "folder": {"nargs": "?", "default": ".", "help": "where to write, or your images or texts"},
     "model": {"help": "a registered name, NAME/VERSION, or a search"},
@@ -26,10 +28,17 @@ _OPTIONS = {
     "--seeds": {**_COUNT, "help": "train each on N fresh seeds"},
     "--all-data": {**_FLAG, "help": "train on training and validation data together"},
     "--register": {"metavar": "NAME", "help": "put the model in MLflow's registry"},
+    "--force": {**_FLAG, "help": "accept a model that scores far worse than in the search"},
+    "--keep": {**_COUNT, "help": "keep the checkpoints of the N best of each search (default: 1)"},
+    "--older-than": {"metavar": "AGE", "help": "only searches that ended this long ago, as 30d"},
+    "--dry-run": {**_FLAG, "help": "say what would be removed, and remove nothing"},
     "--members": {**_COUNT, "nargs": "+", "help": "these trials, in place of --top"},
     "--trials": {**_COUNT, "help": "extend to N trials in all"},
-    "--retry-failed": {**_FLAG, "help": "train failed trials afresh, with the code as it is now"},
-    "--as-recorded": {**_FLAG, "help": "ignore changes to the spec's file"},
+    "--retry-failed": {
+        **_FLAG,
+        "help": "train failed trials again: afresh if the code has changed, else from checkpoints",
+    },
+    "--as-recorded": {**_FLAG, "help": "ignore changes to the spec's file and to the data"},
     "--follow": {**_FLAG, "help": "until the search ends"},
     "--csv": {**_FLAG, "help": "print CSV"},
     "--output": {"type": Path, "metavar": "FILE", "help": "write to this file"},
@@ -46,6 +55,7 @@ _OPTIONS = {
 }
 _SHORT = {"--follow": ["-f"], "--output": ["-o"]}
 _ANYWHERE = "--address --json"
+_MODEL = f"--register --force {_ANYWHERE}"
 _COMMANDS = {
     "init": ("write a spec and a trainable to start from", "folder"),
     "check": ("validate a spec and say what it will cost", "spec overrides --json"),
@@ -69,20 +79,25 @@ _COMMANDS = {
     "best": ("show the winner", f"search --front {_ANYWHERE}"),
     "retrain": (
         "train the winner again, test it once and log a model",
-        f"search overrides --trial --top --seeds --epochs --all-data --register {_ANYWHERE}",
+        f"search overrides --trial --top --seeds --epochs --all-data {_MODEL}",
     ),
     "continue": (
         "train on from a checkpoint, with changed settings",
-        f"search overrides --trial --epochs --register {_ANYWHERE}",
+        f"search overrides --trial --epochs {_MODEL}",
     ),
     "ensemble": (
         "weight the best trials into one model",
-        f"searches --top --members --all-data --register {_ANYWHERE}",
+        f"searches --top --members --all-data {_MODEL}",
     ),
     "predict": ("classify images or texts with a trained model", f"model inputs {_ANYWHERE}"),
     "report": ("write a one-file HTML report", f"search --output {_ANYWHERE}"),
+    "compare": ("set searches side by side", f"searches --output {_ANYWHERE}"),
+    "clean": (
+        "free the disk of checkpoints that nothing needs",
+        f"some --keep --older-than --dry-run {_ANYWHERE}",
+    ),
     "delete": ("remove a search, with its checkpoints and MLflow runs", f"search {_ANYWHERE}"),
-    "ui": ("serve the MLflow UI", "--port"),
+    "ui": ("serve the MLflow UI", "shown --port"),
     "up": (
         "start a Ray head and an MLflow server, or join one",
         "--join --host --cpus --gpus --port --dashboard-port --tracking-port "

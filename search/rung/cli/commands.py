@@ -7,25 +7,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rung import api
+from rung.api.retraining import require_sound
 from rung.cli import export
-from rung.errors import InputError
 from rung.results.search import Search
-from rung.spec.yaml_text import parse_yaml
+from rung.spec.loading import parse_overrides
 from rung.store.record import SearchState
 from rung.views import predictions, summaries, tables
+from rung.views.comparison import show_comparison
 
 T = TypeVar("T")
-
-
-def _overrides(a: Namespace) -> dict[str, Any]:
-    overrides = {}
-    for word in a.overrides:
-        name, is_pair, text = word.partition("=")
-        if not (name and is_pair):
-            raise InputError(f"`{word}` is not KEY=VALUE, such as trials=8 or parameters.lr=0.01")
-        is_text = name == "name" or name.startswith("env.") or text.startswith(("./", "../", "/"))
-        overrides[name] = text if is_text else parse_yaml(text.encode(), f"override {name}")
-    return overrides
 
 
 def _given(a: Namespace, *names: str) -> dict[str, Any]:
@@ -47,6 +37,8 @@ def _open(a: Namespace) -> Search:
 
 
 def _show_ending(a: Namespace, search: Search) -> None:
+    if outcome := search.outcome():
+        require_sound(outcome)
     if a.json:
         print(export.to_json(search.outcome() or search.status()))
     elif search.state() is SearchState.FINISHED:
@@ -63,22 +55,22 @@ def do_schema(a: Namespace) -> None:
 
 
 def do_check(a: Namespace) -> None:
-    _show(a, api.check(a.spec, _overrides(a)), summaries.show_plan)
+    _show(a, api.check(a.spec, parse_overrides(a.overrides)), summaries.show_plan)
 
 
 def do_run(a: Namespace) -> None:
-    _show_ending(a, api.run(a.spec, _overrides(a), address=a.address))
+    _show_ending(a, api.run(a.spec, parse_overrides(a.overrides), address=a.address))
 
 
 def do_submit(a: Namespace) -> None:
-    search_id = api.submit(a.spec, _overrides(a), address=a.address)
+    search_id = api.submit(a.spec, parse_overrides(a.overrides), address=a.address)
     _show(a, {"id": search_id}, lambda _: print(search_id))
     print(f"Follow it with: rung logs --follow {search_id}", file=sys.stderr)
 
 
 def do_resume(a: Namespace) -> None:
     options = _given(a, "trials", "retry_failed", "as_recorded", "address")
-    search = api.resume(a.search, _overrides(a), **options)
+    search = api.resume(a.search, parse_overrides(a.overrides), **options)
     _show_ending(a, search)
     if search.state() is SearchState.RUNNING:
         print(f"Resumed. Follow it with: rung logs --follow {search.id}", file=sys.stderr)
@@ -118,7 +110,7 @@ def do_trials(a: Namespace) -> None:
     if a.output:
         export.write(trials, a.output)
     elif a.csv:
-        sys.stdout.write(export.to_csv(trials))
+        sys.stdout.buffer.write(export.to_csv(trials).encode(errors="backslashreplace"))
     else:
         _show(a, trials, lambda _: summaries.show_trials(search, trials))
 
@@ -132,17 +124,23 @@ def do_best(a: Namespace) -> None:
 
 
 def do_retrain(a: Namespace) -> None:
-    options = _given(a, "trial", "top", "seeds", "epochs", "all_data", "register", "address")
-    _show(a, api.retrain(a.search, _overrides(a), **options), summaries.show_outcome)
+    options = _given(
+        a, "trial", "top", "seeds", "epochs", "all_data", "register", "force", "address"
+    )
+    _show(a, api.retrain(a.search, parse_overrides(a.overrides), **options), summaries.show_outcome)
 
 
 def do_continue(a: Namespace) -> None:
-    options = _given(a, "trial", "epochs", "register", "address")
-    _show(a, api.continue_training(a.search, _overrides(a), **options), summaries.show_outcome)
+    options = _given(a, "trial", "epochs", "register", "force", "address")
+    _show(
+        a,
+        api.continue_training(a.search, parse_overrides(a.overrides), **options),
+        summaries.show_outcome,
+    )
 
 
 def do_ensemble(a: Namespace) -> None:
-    options = _given(a, "top", "all_data", "register", "address")
+    options = _given(a, "top", "all_data", "register", "force", "address")
     _show(a, api.ensemble(a.searches, trials=a.members or (), **options), summaries.show_outcome)
 
 
@@ -155,8 +153,19 @@ def do_report(a: Namespace) -> None:
     _show(a, {"file": file}, lambda _: print(file))
 
 
+def do_compare(a: Namespace) -> None:
+    _show(a, api.compare(a.searches, a.output, address=a.address), show_comparison)
+    if a.output:
+        print(f"Wrote {a.output}", file=sys.stderr)
+
+
+def do_clean(a: Namespace) -> None:
+    options = _given(a, "keep", "older_than", "dry_run", "address")
+    _show(a, api.clean(a.some, **options), summaries.show_cleaning)
+
+
 def do_ui(a: Namespace) -> None:
-    api.ui(**_given(a, "port"))
+    api.ui(a.shown, **_given(a, "port"))
 
 
 def do_up(a: Namespace) -> None:

@@ -4,12 +4,13 @@ import csv
 import io
 import json
 import math
-from dataclasses import asdict, is_dataclass
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
 from rung.errors import InputError
-from rung.params import as_text, flatten
+from rung.params import as_text
+from rung.results.frames import trial_columns
 from rung.results.types import TrialResult
 
 
@@ -19,6 +20,8 @@ def to_json(value: Any) -> str:
     def strict(item: Any) -> Any:
         if is_dataclass(item):
             item = vars(item)
+        if isinstance(item, tuple) and hasattr(item, "_asdict"):
+            item = item._asdict()
         if isinstance(item, dict):
             return {key: strict(inner) for key, inner in item.items()}
         if isinstance(item, list):
@@ -35,7 +38,7 @@ def to_csv(trials: list[TrialResult]) -> str:
             return f"'{value}"
         return "" if value is None else as_text(value)
 
-    columns, text = _columns(trials), io.StringIO()
+    columns, text = trial_columns(trials), io.StringIO()
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows(zip(*(map(cell, column) for column in columns.values()), strict=True))
@@ -49,20 +52,9 @@ def write(trials: list[TrialResult], file: Path) -> None:
         _write_parquet(trials, file)
     elif ending in (".csv", ".json"):
         text = to_csv(trials) if ending == ".csv" else to_json(trials)
-        file.write_text(text, encoding="utf-8", newline="")
+        file.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
     else:
         raise InputError(f"{file}: the name must end in .csv, .json or .parquet")
-
-
-def _columns(trials: list[TrialResult]) -> dict[str, list[Any]]:
-    rows = []
-    for trial in trials:
-        row = {**vars(trial), "state": trial.state.value}
-        row["over_seeds"] = asdict(trial.over_seeds) if trial.over_seeds else {}
-        nested = {key: row.pop(key) for key in ("params", "metrics", "over_seeds")}
-        rows.append(row | flatten({key: value for key, value in nested.items() if value}))
-    names = dict.fromkeys(name for row in rows for name in row)
-    return {name: [row.get(name) for row in rows] for name in names}
 
 
 def _write_parquet(trials: list[TrialResult], file: Path) -> None:
@@ -75,5 +67,5 @@ def _write_parquet(trials: list[TrialResult], file: Path) -> None:
         is_plain = kinds <= {int, float} or kinds in ({str}, {bool})
         return column if is_plain else [None if v is None else as_text(v) for v in column]
 
-    columns = {name: typed(column) for name, column in _columns(trials).items()}
+    columns = {name: typed(column) for name, column in trial_columns(trials).items()}
     pyarrow.parquet.write_table(pyarrow.table(columns), file)

@@ -43,6 +43,4 @@ def status_of(job: Job) -> Status:
     state = SearchState.RUNNING if job.is_live else _BY_EXIT.get(job.exit_code, SearchState.DIED)
     message = "known only by its job, since MLflow has not told of it"
     created = float(job.metadata.get(_CREATED, job.started))
-    return Status(
-        search_id, name, "search", state, message, created, "", None, {}, 0, 0, 0, None, 0, None
-    )
+    return Status.bare(search_id, name, state, message, created)

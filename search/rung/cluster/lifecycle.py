@@ -21,7 +21,7 @@ from rung.cluster.node import (
     started_processes,
 )
 from rung.errors import InputError, RungError
-from rung.results.search import Search
+from rung.results.search import readable_searches
 from rung.store.home import Home
 from rung.store.secrets import Redactor
 
@@ -102,7 +102,7 @@ def down() -> int:
 
 def _revive(home: Home, jobs_address: str) -> Iterator[str]:
     """Takes up the submitted searches that died with the last head, and says which."""
-    for search in (Search(home.folder(header.id)) for header in home.headers()):
+    for search in readable_searches(home):
         if not search.folder.auto_resume.exists() or search.folder.is_held():
             continue
         try:

@@ -13,20 +13,31 @@ from typing import Any
 from rung.cluster.credentials import TRACKING_USER
 from rung.cluster.network import LOOPBACK, listen, resolve
 from rung.errors import InputError, RungError
+from rung.results.search import Search, readable_searches
 from rung.store.home import Home
+from rung.tracking import links
 from rung.tracking.private_mlflow import server_application
-from rung.tracking.store import prepare_database
-
-_TRAINING_VIEW = "#/experiments?workflowType=machine_learning"
+from rung.tracking.store import is_shared, prepare_database
 
 
-def ui(*, port: int = 5000) -> None:
-    """Serves the home's store on loopback until interrupted."""
+def ui(search: str | Search | None = None, *, port: int = 5000) -> None:
+    """Serves the home's store on loopback until interrupted.
+
+    The link that it prints opens on the trials of `search`, or else of the latest search.
+    """
+    home = Home.current()
+    if isinstance(search, str):
+        search = Search(home.find(search))
+    latest = [header.id for header in home.headers() if header.kind == "search"][:1]
+    shown = search or next(iter(readable_searches(home, latest)), None)
+    # The UI probes for features that this store lacks, and MLflow logs each probe as an error.
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "CRITICAL")
     with listen(LOOPBACK, port, "--port") as listener:
-        app = _application(Home.current(), store=None, artifacts=None)
-        print(
-            f"MLflow is at http://{LOOPBACK}:{port}/{_TRAINING_VIEW} (Ctrl-C ends it)", flush=True
-        )
+        app = _application(home, store=None, artifacts=None)
+        page = links.EXPERIMENTS
+        if shown and not is_shared(shown.folder.private().tracking_uri):
+            page = links.to_search(shown.status())
+        print(f"MLflow is at http://{LOOPBACK}:{port}/{page} (Ctrl-C ends it)", flush=True)
         _run(app, listener)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rung.params import as_text, flatten, identity
+from rung.params import as_text, flatten, varying
 from rung.results.best_so_far import Best, best_so_far
 from rung.results.search import Search
 from rung.results.statistics import Estimate
@@ -101,6 +101,5 @@ def _settings(search: Search) -> dict[str, Any]:
 def _differences(columns: Sequence[dict[str, Any]]) -> Differences:
     return {
         name: [as_text(column[name]) if name in column else None for column in columns]
-        for name in dict.fromkeys(name for column in columns for name in column)
-        if len({identity([name in column, column.get(name)]) for column in columns}) > 1
+        for name in varying(columns)
     }

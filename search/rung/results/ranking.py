@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rung.params import identity
+from rung.results.pareto import pareto_front
 from rung.results.statistics import Estimate
 from rung.spec.goal import Goal
 from rung.spec.model import Spec
@@ -46,6 +47,12 @@ def rank(trials: Iterable[Trial], *, over_seeds: bool) -> list[Candidate]:
             groups[trial.number].append(trial)
     candidates = [_candidate(group) for group in groups.values()]
     return sorted(candidates, key=lambda candidate: _place(candidate, over_seeds))
+
+
+def on_front(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Those that can win, and that no other beats on every objective."""
+    winners = [(c, c.score.losses) for c in candidates if c.score and c.can_win]
+    return [winners[index][0] for index in pareto_front([losses for _, losses in winners])]
 
 
 def why_no_winner(candidates: list[Candidate], spec: Spec) -> str:

@@ -23,7 +23,7 @@ class Estimate:
         return cls(statistics.fmean(values), _t(count - 1) * error, count)
 
     def __str__(self) -> str:
-        return f"{self.mean:.5g}" + ("" if self.margin is None else f" ± {self.margin:.2g}")
+        return f"{self.mean:.5g}" + (f" ± {self.margin:.2g}" if self.margin else "")
 
     def within_noise_of(self, other: Self) -> bool | None:
         """Whether Welch's test at 95% cannot tell the means apart; None without a spread."""

@@ -1,7 +1,7 @@
 """What the Python API returns, and what `--json` prints."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from rung.params import Params
 from rung.results.statistics import Estimate
@@ -35,6 +35,10 @@ class TrialResult:
     """With repeats: the mean score of its config, by which it is ranked."""
     change: float | None
     """For a variant: its score less that of the baseline in the same grid cell."""
+    verdict: str | None = None
+    """Whether that change is `better`, `worse` or `within noise`, by a paired test over seeds."""
+    checkpoint_score: float | None = None
+    """The first objective at the checkpoint's epoch."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Status:
     id: str
     name: str
     kind: Kind
-    state: SearchState
+    state: SearchState | Literal["unreadable"]
     message: str | None
     created: float
     metric: str
@@ -62,6 +66,29 @@ class Status:
     """When this was written, if it was read from MLflow."""
     trusted_from: float | None = None
     """The first epoch whose scores were found to say much about the final ones."""
+    mirror_missing: list[str] = field(default_factory=list)
+    """The first few parts that MLflow did not take, each with the reason."""
+    seconds_left: float | None = None
+    """An estimate, while it runs."""
+    bytes: int | None = None
+    """What it takes on the disk. Only a list of searches has this."""
+    experiment_id: str | None = None
+    epochs_repeated: int = 0
+    """Epochs trained a second time, for trials that could not be kept in memory."""
+
+    @classmethod
+    def bare(
+        cls,
+        search_id: str,
+        name: str,
+        state: SearchState | Literal["unreadable"],
+        message: str,
+        created: float,
+    ) -> Self:
+        """For a search whose record is not at hand."""
+        return cls(
+            search_id, name, "search", state, message, created, "", None, {}, 0, 0, 0, None, 0, None
+        )
 
 
 @dataclass(frozen=True)
@@ -103,12 +130,31 @@ class Outcome:
     run_id: str | None = None
     model_uri: str | None = None
     """What to give `mlflow.pyfunc.load_model`."""
+    collapse: str | None = None
+    """How it fell far short of the trial it comes from, if it did. It is then not registered."""
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         from pydantic import TypeAdapter
 
         return TypeAdapter(cls).validate_python(data)
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    id: str
+    trials: list[int]
+    """Those whose checkpoints were removed."""
+    bytes: int
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    searches: list[Cleaned]
+    bytes: int
+    dry_run: bool
+    """If true, nothing was removed."""
 
 
 @dataclass(frozen=True)
@@ -127,3 +173,5 @@ class Plan:
     """About the least and the most: less if early epochs turn out to say much about the last."""
     full_epochs: int
     """What the search would cost without early stopping."""
+    assumed_epochs: int | None = None
+    """The length of a trial that the costs assume, where only its code knows the true one."""

@@ -48,6 +48,18 @@ class Artifacts:
             artifact_repository(self._uri, self._tracking_uri).delete_artifacts(name or None)
 
 
+def home_of(uri: str) -> Home | None:
+    """The home that these artifacts lie in, if they lie in one."""
+    parts = urlsplit(uri)
+    folders = Path(unquote(parts.path)).parents if parts.scheme == "file" else []
+    homes = (Home(folder.parent.parent) for folder in folders if folder.name == "artifacts")
+    return next((home for home in homes if home.artifacts in folders), None)
+
+
+def is_in_other_home(uri: str, home: Home) -> bool:
+    return home_of(uri) not in (None, home)
+
+
 def link_or_copy(source: str, target: str) -> None:
     try:
         os.link(os.path.realpath(source), target)

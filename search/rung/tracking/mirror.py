@@ -1,127 +1,193 @@
 """Brings MLflow level with the record, one pass at a time."""
 
 import json
-import logging
 import math
 import time
-from dataclasses import asdict, replace
+from contextlib import suppress
 
 from mlflow.entities import Metric
 
+from rung.results.ranking import rank
 from rung.results.search import Search
-from rung.store.home import Home
 from rung.store.mirror_state import PARENT, UNKNOWN, Sent
-from rung.store.record import Header, SearchState
-from rung.tracking import models, names, snapshots
-from rung.tracking.runs import TRIAL_TAG, Runs, is_refusal, point
+from rung.store.record import SearchState
+from rung.tracking import descriptions, names
+from rung.tracking.parent import ParentRun, Render
+from rung.tracking.runs import VALUES, RunDeleted, Runs, adopted, point
+from rung.tracking.standings import Standing, standings
 from rung.tracking.store import is_shared
 from rung.trial import Report, State, Trial
 
-SNAPSHOT_SECONDS = 5
+RETRY_SECONDS = 30
+"""What went missing is first tried again after this long, and then ever more rarely."""
+_RUN = "run"
 _STATUS = {
     State.COMPLETED: "FINISHED",
+    State.STOPPED: "FINISHED",
     State.DIVERGED: "FAILED",
     State.FAILED: "FAILED",
-    SearchState.FINISHED: "FINISHED",
-    SearchState.DIED: "FAILED",
 }
 """All other endings are KILLED. The tag `rung.state` has Rung's own word."""
-
-logger = logging.getLogger(__name__)
 
 
 class Mirror:
     """After any error, make a new one: it asks MLflow what really arrived."""
 
-    def __init__(self, search: Search, uri: str) -> None:
+    def __init__(self, search: Search, uri: str, render: Render | None = None) -> None:
         self._search, self._state, self._spec = search, search.mirror_state, search.spec
-        self._runs = Runs(uri, Home.of(search.folder), search.name, search.id)
-        self._is_shared = is_shared(uri)
-        self._next_snapshot = 0.0
-        known, existing = self._state.all(), self._runs.existing()
-        if PARENT in known and PARENT not in existing:  # Another store, or the user deleted it.
-            self._state.clear()
-            known = {}
-        for number, sent in existing.items():
-            if number not in known or known[number].run_id != sent.run_id:
-                known[number] = replace(sent, status="unknown", checkpoint=UNKNOWN)
-                self._state.put(number, known[number])
-        self._sent = known
+        self._render = render
+        self._state.prepare()
+        self._runs = Runs(uri, search)
+        self._state.set_note("experiment", self._runs.experiment)
+        self._sent = self._recover()
+        self._parent = ParentRun(search, self._runs, self._sent.get(PARENT), is_shared(uri))
+        self._sent[PARENT] = self._parent.sent
+        self._began = self._next_retry = time.monotonic()
+        self._last_pass: tuple[int, bool] | None = None
 
-    def sync(self, state: SearchState) -> None:
-        """Sends what is new, taking the search to be in `state`."""
-        header, is_live = self._search.record.header(), state is SearchState.RUNNING
-        self._open_parent(header, is_live)
-        trials = [e if is_live else e.interrupted() for e in self._search.recorded()]
-        for trial in [e for e in trials if self._is_due(e, is_live)]:
-            try:
-                self._sync_trial(trial, is_live)
-            except Exception as error:
-                if not is_refusal(error) or trial.number not in self._sent:
-                    raise
-                logger.warning("MLflow refused trial %s: %s", trial.number, error)
-            sent = self._sent[trial.number]
-            sent.revision, sent.status = trial.revision, _status(trial, is_live)
-            self._state.put(trial.number, sent)
-            self._publish_if_due()
+    def sync(self, state: SearchState) -> bool:
+        """Sends what is new, taking the search to be in `state`.
+
+        Returns False if a part is missing for a reason that may pass.
+        """
+        is_live = state is SearchState.RUNNING
+        if not is_live or time.monotonic() >= self._next_retry:
+            self._retry_missing()
+        self._parent.open(is_live)
+        trials = [t if is_live else t.interrupted() for t in self._search.recorded()]
+        this_pass = max((trial.revision for trial in trials), default=0), is_live
+        if this_pass != self._last_pass:
+            places = standings(self._search, rank(trials, over_seeds=self._search.is_over_seeds))
+            for trial in trials:
+                if self._is_due(trial, places[trial.number], is_live):
+                    self._try_trial(trial, places[trial.number], is_live)
+                    self._parent.publish_if_due()
+        self._last_pass = this_pass
         if is_live:
-            self._publish_if_due()
+            self._parent.publish_if_due()
         else:
-            self._close_parent(header, state)
+            self._parent.close(state, self._render)
+        return not self._runs.is_worth_retrying
 
-    def _is_due(self, trial: Trial, is_live: bool) -> bool:
+    def _recover(self) -> dict[int, Sent]:
+        """Forgets the runs that MLflow does not have, and adopts those that only it has."""
+        known, runs = self._state.all(), self._runs.existing()
+        active = dict(adopted(run) for run in runs if run.info.lifecycle_stage == "active")
+        # Without its parent, this is another store, or the user deleted the search from this one.
+        kept = {run.info.run_id for run in runs} if PARENT in active else set()
+        for number in [number for number, sent in known.items() if sent.run_id not in kept]:
+            self._state.forget(number)
+            del known[number]
+        for number, sent in active.items():
+            if number not in known or known[number].run_id != sent.run_id:
+                known[number] = sent
+                self._state.put(number, sent)
+            known[number].score, known[number].has_error = sent.score, sent.has_error
+        return known
+
+    def _retry_missing(self) -> None:
+        for sent in self._sent.values():
+            if VALUES in sent.missing:
+                sent.epochs, sent.step, sent.values, sent.standing = 0, 0, {}, {}
+                sent.score = None
+            if sent.missing:
+                sent.missing, sent.revision, sent.has_params, self._last_pass = {}, 0, False, None
+        self._runs.is_worth_retrying, now = False, time.monotonic()
+        self._next_retry = now + max(RETRY_SECONDS, now - self._began)
+
+    def _is_due(self, trial: Trial, standing: Standing, is_live: bool) -> bool:
         sent = self._sent.get(trial.number)
-        if sent is None or sent.revision < trial.revision or sent.status != _status(trial, is_live):
+        if sent is None or sent.revision < trial.revision:
             return True
-        return not is_live and sent.checkpoint != trial.kept_epoch
+        if _RUN in sent.missing:
+            return False
+        if sent.status != _status(trial, is_live) or sent.standing != standing.tags:
+            return True
+        if not is_live:
+            return sent.checkpoint != trial.kept_epoch or sent.score != standing.score
+        if sent.score is None or standing.score is None:
+            return sent.score != standing.score
+        return not math.isclose(sent.score, standing.score, abs_tol=1e-300)  # Ties can wait.
 
-    def _sync_trial(self, trial: Trial, is_live: bool) -> None:
-        status, config = _status(trial, is_live), self._spec.config(trial.params)
-        has_ended, sent = status != "RUNNING", self._sent.get(trial.number)
-        tags = {"rung.state": trial.state.value}
-        if has_ended:
-            tags |= {"rung.error": trial.error[-names.MAX_VALUE :]} if trial.error else {}
-            tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.score else {}
-            tags["rung.checkpoint_epoch"] = str(trial.kept_epoch).lower()
+    def _try_trial(self, trial: Trial, standing: Standing, is_live: bool) -> None:
+        """Raises only if MLflow as a whole is failing, or if a run may have been created unseen."""
+        sent = self._sent.get(trial.number)
+        is_new = False
         if sent is None or sent.attempt != trial.attempt:
-            sent, tags = self._create_run(trial, tags), {}
-        curve = self._search.record.curve(trial.number, start=sent.epochs)
-        metrics, step = _unsent_points(curve, sent)
-        if has_ended and trial.state.can_win and trial.score and not trial.score.violation:
-            score = self._spec.goal.value(trial.score)
-            metrics.append(point("rung.score", score, trial.started or 0, step))
-        if not sent.has_params:
-            self._runs.attach(sent, {"config.json": json.dumps(config, indent=2).encode()})
-        self._runs.log(sent, metrics, None if sent.has_params else names.flat_params(config), tags)
-        sent.has_params = True
-        if curve:
-            sent.epochs, sent.step, sent.names = curve[-1].epoch, step, list(curve[-1].metrics)
-        if has_ended and (log := self._search.folder.log(trial.number)).exists():
-            self._runs.attach(sent, {"output.log": log.read_bytes()})
-        self._follow_checkpoint(trial, sent, is_live)
-        if has_ended or status != sent.status:
-            self._runs.set_status(sent, status, trial.ended)
+            sent, is_new = self._create_run(trial), True
+        try:
+            with self._runs.part(sent, _RUN):
+                self._sync_trial(trial, sent, standing, is_live, is_new)
+        except RunDeleted as error:
+            self._runs.note_missing(sent, _RUN, error)
+        sent.revision = trial.revision
+        self._state.put(trial.number, sent)
 
-    def _create_run(self, trial: Trial, tags: dict[str, str]) -> Sent:
+    def _create_run(self, trial: Trial) -> Sent:
         if failed_attempt := self._sent.get(trial.number):
-            self._runs.artifacts(failed_attempt).remove("checkpoint")
+            with suppress(RunDeleted), self._runs.part(failed_attempt, "checkpoint"):
+                self._runs.artifacts(failed_attempt.artifact_uri).remove("checkpoint")
             self._runs.client.delete_run(failed_attempt.run_id)
-        tags |= {"mlflow.parentRunId": self._sent[PARENT].run_id, TRIAL_TAG: str(trial.number)}
-        tags |= {"rung.variant": trial.variant} if trial.variant else {}
-        tags |= {
-            f"rung.source.{k}": str(v) for k, v in (trial.source or {}).items() if v is not None
-        }
         name = f"trial-{trial.number}" + (f" ({trial.variant})" if trial.variant else "")
-        sent = self._runs.create(name, trial.started or time.time(), tags, trial.attempt)
+        started = trial.started or time.time()
+        sent = self._runs.create(name, started, self._lasting_tags(trial), trial.attempt)
         self._sent[trial.number] = sent
         self._state.put(trial.number, sent)
         return sent
 
+    def _sync_trial(
+        self, trial: Trial, sent: Sent, standing: Standing, is_live: bool, is_new: bool
+    ) -> None:
+        runs, status = self._runs, _status(trial, is_live)
+        config = self._spec.config(trial.params)
+        if not sent.has_params:  # First, since a file shows whether the server's disk is this one.
+            runs.attach(sent, "config.json", json.dumps(config, indent=2).encode())
+        with runs.part(sent, "checkpoint"):
+            self._follow_checkpoint(trial, sent, is_live)
+        curve = self._search.record.curve(trial.number, start=sent.epochs)
+        metrics, step = _unsent_points(curve, sent)
+        if standing.score != sent.score:
+            score = (
+                math.nan if standing.score is None else standing.score
+            )  # A metric has no delete.
+            metrics.append(point(names.score(self._search.kind), score, time.time(), step))
+        tags = self._state_tags(trial) | (standing.tags if standing.tags != sent.standing else {})
+        tags |= {} if sent.has_params or is_new else self._lasting_tags(trial)
+        params = None if sent.has_params else names.flat_params(config)
+        runs.log(sent, metrics, params, tags)
+        if sent.has_error and names.ERROR_TAG not in tags:
+            runs.client.delete_tag(sent.run_id, names.ERROR_TAG)
+        sent.has_error = names.ERROR_TAG in tags
+        sent.has_params, sent.score, sent.standing = True, standing.score, standing.tags
+        if curve:
+            sent.epochs, sent.step, sent.values = curve[-1].epoch, step, curve[-1].metrics
+        if sent.revision == trial.revision and status == sent.status:
+            return  # Only its standing has changed.
+        if status != "RUNNING" and (log := self._search.folder.log(trial.number)).exists():
+            runs.attach(sent, "output.log", log.read_bytes())
+        if status != "RUNNING" or status != sent.status:
+            runs.set_status(sent, status, trial.ended)
+
+    def _lasting_tags(self, trial: Trial) -> dict[str, str]:
+        tags = {"mlflow.parentRunId": self._parent.sent.run_id, names.TRIAL_TAG: str(trial.number)}
+        tags[names.GOAL_TAG] = str(self._spec.metric[0])
+        tags |= {"rung.variant": trial.variant} if trial.variant else {}
+        return tags | names.source_tags(trial)
+
+    def _state_tags(self, trial: Trial) -> dict[str, str]:
+        tags = {"rung.state": trial.state.value}
+        tags[names.DESCRIPTION_TAG] = descriptions.of_trial(self._search, trial)
+        if trial.state is not State.RUNNING:
+            tags |= {names.ERROR_TAG: trial.error[-names.MAX_VALUE :]} if trial.error else {}
+            tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.score else {}
+            tags["rung.checkpoint_epoch"] = str(trial.kept_epoch).lower()
+        return tags
+
     def _follow_checkpoint(self, trial: Trial, sent: Sent, is_live: bool) -> None:
         """An outdated checkpoint goes at once. The new one comes when the trial has ended."""
-        if sent.checkpoint == trial.kept_epoch:
+        if sent.checkpoint == trial.kept_epoch and not trial.on_worker:  # It may save it anew.
             return
-        artifacts = self._runs.artifacts(sent)
+        artifacts = self._runs.artifacts(sent.artifact_uri)
         if sent.checkpoint is not None:
             artifacts.remove("checkpoint")
             sent.checkpoint = None
@@ -139,67 +205,6 @@ class Mirror:
             return  # The search dropped it just now, and the next pass follows.
         sent.checkpoint = trial.kept_epoch
 
-    def _open_parent(self, header: Header, is_live: bool) -> None:
-        if PARENT not in self._sent:
-            tags = {"rung.kind": header.kind, "rung.name": self._search.name}
-            tags |= {"rung.sources": " ".join(header.sources)} if header.sources else {}
-            self._sent[PARENT] = self._runs.create(header.id, header.created, tags)
-        parent = self._sent[PARENT]
-        before = replace(parent)
-        if not parent.has_params:
-            facts = {"method": self._spec.method, "metric": self._spec.metric[0].name}
-            self._runs.log(parent, params=names.flat_params({"rung": facts}))
-            self._runs.attach(parent, {"spec.json": json.dumps(header.spec, indent=2).encode()})
-            parent.has_params = True
-        if is_live and parent.status != "RUNNING":
-            self._runs.set_status(parent, "RUNNING", None)
-        if parent != before:
-            self._state.put(PARENT, parent)
-
-    def _close_parent(self, header: Header, state: SearchState) -> None:
-        parent, search = self._sent[PARENT], self._search
-        time_ = header.ended or header.created
-        metrics, tags = [], {}
-        if outcome := search.outcome():
-            metrics = [point(name, test.mean, time_, 0) for name, test in outcome.test.items()]
-            self._runs.attach(
-                parent, {"outcome.json": json.dumps(asdict(outcome), indent=2).encode()}
-            )
-            if search.folder.model.exists() and parent.model_uri is None:
-                parent.model_uri = models.log(
-                    self._runs, parent, search.folder.model, header.register
-                )
-        elif (score := search.status().score) is not None:
-            best = search.best()
-            metrics = [point("rung.best_score", score, time_, len(search.recorded()))]
-            tags = {"rung.best_trial": str(best.number), "rung.best_run": str(best.run_id)}
-            tags["rung.best_params"] = json.dumps(best.params)
-        self._runs.log(parent, metrics, tags=tags)
-        status = _STATUS.get(state, "KILLED")
-        self._state.put(PARENT, replace(parent, status=status))
-        try:
-            self._publish(state)
-            self._runs.set_status(parent, status, header.ended)
-        except BaseException:
-            self._state.put(PARENT, replace(parent, status="RUNNING"))
-            raise
-
-    def _publish_if_due(self) -> None:
-        if time.monotonic() >= self._next_snapshot:
-            self._publish(SearchState.RUNNING)
-
-    def _publish(self, state: SearchState) -> None:
-        """Lets machines that share no disk with this one read the search, at a bounded cost."""
-        began, parent = time.monotonic(), self._sent[PARENT]
-        if self._is_shared:
-            self._runs.attach(parent, {snapshots.FILE: snapshots.pack(self._search)})
-        status = replace(self._search.status(), state=state, as_of=time.time())
-        summary = json.dumps(asdict(replace(status, message=(status.message or "")[-600:] or None)))
-        self._runs.log(parent, tags={"rung.state": state.value, snapshots.STATUS_TAG: summary})
-        self._next_snapshot = time.monotonic() + max(
-            SNAPSHOT_SECONDS, 50 * (time.monotonic() - began)
-        )
-
 
 def _unsent_points(curve: list[Report], sent: Sent) -> tuple[list[Metric], int]:
     """Also the last report's step. A step is the epoch rounded up, or the next free number."""
@@ -207,8 +212,11 @@ def _unsent_points(curve: list[Report], sent: Sent) -> tuple[list[Metric], int]:
     for report in curve:
         is_new = report.epoch > sent.epochs
         step = max(step + is_new, math.ceil(report.epoch))
-        unsent = (name for name in report.metrics if is_new or name not in sent.names)
-        points += [point(name, report.metrics[name], report.time, step) for name in unsent]
+        for name, value in report.metrics.items():
+            if is_new or name not in sent.values:
+                points.append(point(name, value, report.time, step))
+            elif repr(value) != repr(sent.values[name]):  # Of two at one step, the later counts.
+                points.append(point(name, value, time.time() + 0.001, step))
     return points, step
 
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from rung.errors import InputError
+from rung.tracking.client import is_refusal
 from rung.tracking.loader import WeightedModels
 from rung.tracking.remote import Tracker
 
@@ -14,8 +15,6 @@ _REGISTERED = re.compile(r"(?:models:/)?(\w[\w .-]*)(?:/(\d{1,9})|/latest|@([\w-
 class Registry(Tracker):
     def uri_of(self, reference: str) -> str | None:
         """For NAME, NAME/VERSION, NAME@ALIAS or a URI. None if no model has that name."""
-        from rung.tracking.runs import is_refusal
-
         if not (match := _REGISTERED.fullmatch(reference)):
             return reference if reference.startswith("runs:/") else None
         name, version, alias = match.groups()

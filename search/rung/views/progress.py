@@ -8,12 +8,10 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from rung.planner.rungs import expected_epochs
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.record import SearchState
-from rung.trial import State
-from rung.views import tables
+from rung.views import summaries, tables
 
 LINE_SECONDS = 5
 LEADERS = 5
@@ -30,12 +28,8 @@ class Progress:
         )
         self._show = show
         self._began, self._next_line = time.monotonic(), 0.0
+        self._messages: set[str | None] = {None}
         self._last: object = None
-        if search.kind == "search":
-            self._expected = expected_epochs(search.spec)
-        else:
-            self._expected = sum(e.until or e.params["epochs"] for e in search.recorded())
-        self._done_before = self._done(search.status())
 
     def __enter__(self) -> Self:
         self._say(f"Running {self._search.id}", always=True)
@@ -54,6 +48,10 @@ class Progress:
             return self._next_line - began
         status = self._search.status()
         line = self._line(status)
+        if self._live and status.message not in self._messages:
+            self._messages.add(status.message)
+            if status.state is SearchState.RUNNING:
+                self._console.print(status.message)  # The panel has room for one line of it.
         if self._live:
             leaders = tables.leaderboard(self._search.trials(LEADERS), self._search.spec)
             leaders.no_wrap, leaders.overflow = True, "ellipsis"
@@ -69,37 +67,20 @@ class Progress:
     def finish(self) -> None:
         status = self._search.status()
         self._say(self._line(status))
-        if status.mirror_behind:
-            self._say(
-                f"MLflow is behind by {status.mirror_behind} runs. Nothing is lost: "
-                f"`rung resume {status.id}` sends the rest once it can be reached.",
-                always=True,
-            )
+        for line in summaries.mirror_news(status):
+            self._say(line, always=True)
 
     def _line(self, status: Status) -> str:
-        parts = [tables.counts(status), f"{status.epochs} epochs"]
+        parts = tables.work(status)
         if status.score is not None:
             parts.append(f"best {tables.brief(status.metric)} {status.score:.5g}")
         if status.state is not SearchState.RUNNING:
             parts.append(status.state)
-        elif status.message or (left := self._seconds_left(status)):
-            parts.append(status.message or f"about {tables.duration(left or 0)} left")
+        elif status.message or status.seconds_left is not None:
+            parts.append(status.message or tables.time_left(status))
         if status.mirror_trouble:
             parts.append(f"MLflow is out of reach ({tables.brief(status.mirror_trouble, 80)})")
         return f"[{tables.duration(time.monotonic() - self._began)}] " + " · ".join(parts)
-
-    def _done(self, status: Status) -> float:
-        """The share of the work, by epochs or, where trials end sooner than planned, by trials."""
-        ended = sum(count for state, count in status.trials.items() if not State(state).can_resume)
-        return max(status.epochs / self._expected, ended / status.planned)
-
-    def _seconds_left(self, status: Status) -> float | None:
-        started, done = self._search.record.header().started, self._done(status)
-        if not started or not self._done_before < done < 1:
-            return None
-        left = (1 - done) * (time.time() - started) / (done - self._done_before)
-        timeout = self._search.spec.timeout
-        return min(left, max(timeout - (time.time() - started), 0)) if timeout else left
 
     def _say(self, line: str, *, always: bool = False) -> None:
         with (

@@ -1,9 +1,15 @@
 """What each command says when it is done."""
 
 import time
+from collections import Counter
 
 from rung.results.search import Search
-from rung.results.types import Outcome, Plan, Status, TrialResult
+from rung.results.types import Cleaning, Outcome, Plan, Status, TrialResult
+from rung.store.record import SearchState
+from rung.store.secrets import Redactor
+from rung.tracking import links
+from rung.tracking.store import chosen_uri
+from rung.trial import State
 from rung.views import tables
 
 _out = tables.console()
@@ -22,6 +28,10 @@ def show_plan(plan: Plan) -> None:
         _out.print("It is less where early epochs turn out to say much about the last.")
     else:
         _out.print(f"\n{plan.trials:,} trials will cost {plan.full_epochs:,} epochs.")
+    if plan.assumed_epochs:
+        _out.print(
+            f"That is if a trial takes {plan.assumed_epochs} epochs; the spec sets no `epochs`."
+        )
 
 
 def show_winner(search: Search) -> None:
@@ -29,13 +39,17 @@ def show_winner(search: Search) -> None:
     label = f"trial {winner.number}" + (
         f" ({tables.brief(winner.variant)})" if winner.variant else ""
     )
-    score = f"{spec.metric[0].name} {winner.score:.5g} at epoch {winner.best_epoch}"
+    score = f"{spec.metric[0].name} {winner.score:.5g}"
+    if winner.epochs > 1 or winner.best_epoch != winner.epochs:
+        score += f" at epoch {winner.best_epoch:g}"
     mean = (
         f"; over {winner.over_seeds.count} seeds {winner.over_seeds}" if winner.over_seeds else ""
     )
     _out.print(f"Best: {label}, {score}{mean}", style="bold green")
     if winner.params:
         _out.print(f"  {tables.settings(winner.params)}")
+    if note := search.checkpoint_note(search.trial(winner.number)):
+        _out.print(f"  {note}")
     if len(spec.metric) > 1:
         _out.print("\nPareto front:")
         show_trials(search, search.front())
@@ -54,19 +68,31 @@ def show_ending(search: Search) -> None:
     show_trials(search, search.trials(top=20 if search.spec.method == "grid" else 5))
     _out.print()
     show_winner(search)
-    _out.print(
-        f"{tables.counts(status)}, {status.epochs} epochs"
-        + (f"; {status.message}" if status.message else "")
-    )
+    _out.print(", ".join(tables.work(status)) + (f"; {status.message}" if status.message else ""))
+    _show_failures(search)
+    if repeated := status.epochs_repeated:
+        _out.print(f"{repeated} epochs were trained again, for trials that did not fit in memory.")
     if saved := status.epochs_saved:
-        in_full = saved + status.epochs
+        in_full = saved + status.epochs + status.epochs_repeated
         _out.print(f"ASHA saved {saved} of {in_full} epochs ({saved / in_full:.0%})")
     if status.trusted_from and status.epochs_saved:
         _out.print(f"The search came to trust its scores from epoch {status.trusted_from:g}.")
     _out.print("\nNext:")
     _out.print(f"  rung retrain {search.id}   train the winner again, test it and log a model")
     _out.print(f"  rung report {search.id}    write an HTML report")
-    _out.print(f"  rung ui {' ' * len(search.id)}        compare the trials in MLflow")
+    if (server := chosen_uri() or "").startswith(("http://", "https://")):
+        address = Redactor({})(server).replace("***@", "").rstrip("/")
+        _out.print(f"  {address}/{links.to_search(status)}")
+    else:
+        _out.print(f"  rung ui {search.id}        compare the trials in MLflow")
+
+
+def _show_failures(search: Search) -> None:
+    errors = [t.error or "" for t in search.recorded() if t.state is State.FAILED]
+    last_lines = Counter(error.strip().rpartition("\n")[2] for error in errors)
+    for line, count in last_lines.most_common(1):
+        _out.print(f"{count} of {len(errors)} failed with: {tables.brief(line, 300)}")
+        _out.print(f"`rung resume {search.id} --retry-failed` trains failed trials again.")
 
 
 def show_outcome(outcome: Outcome) -> None:
@@ -109,12 +135,33 @@ def show_status(status: Status) -> None:
     _out.print(f"{status.id}: {status.state}", style="bold")
     if status.message:
         _out.print(status.message)
-    _out.print(f"{tables.counts(status)}, {status.epochs} epochs")
+    _out.print(", ".join(tables.work(status)))
     if status.score is not None:
         _out.print(f"best {status.metric} {status.score:.5g}")
-    if status.mirror_behind:
-        reason = f": {status.mirror_trouble}" if status.mirror_trouble else ""
-        _out.print(f"MLflow is behind by {status.mirror_behind} runs{reason}")
+    if status.seconds_left is not None:
+        _out.print(tables.time_left(status))
+    for line in mirror_news(status):
+        _out.print(line)
+
+
+def mirror_news(status: Status) -> list[str]:
+    """What MLflow lacks, and why."""
+    if not status.mirror_behind:
+        return []
+    first = f"MLflow is behind by {status.mirror_behind} run{'s' * (status.mirror_behind > 1)}"
+    if status.state is not SearchState.RUNNING:
+        first += f". Nothing is lost: `rung resume {status.id}` tries to send the rest."
+    reasons = filter(None, [status.mirror_trouble, *status.mirror_missing])
+    return [first, *(f"  {tables.brief(reason, 400)}" for reason in reasons)]
+
+
+def show_cleaning(cleaning: Cleaning) -> None:
+    rows = [
+        [each.id, str(len(each.trials)), tables.size(each.bytes), each.note or ""]
+        for each in cleaning.searches
+    ]
+    _out.print(tables.table(["search", "checkpoints", "size", ""], rows))
+    _out.print(f"{'Would free' if cleaning.dry_run else 'Freed'} {tables.size(cleaning.bytes)}")
 
 
 def show_freshness(as_of: float | None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from rung.params import Params, as_text, flatten, identity
+from rung.params import Params, as_text, flatten, varying
 from rung.results.types import Status, TrialResult
 from rung.spec.model import Spec
 from rung.store.record import SearchState
@@ -35,6 +35,17 @@ def duration(seconds: float) -> str:
     return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
+def time_left(status: Status) -> str:
+    return (
+        "" if status.seconds_left is None else f"about {duration(max(status.seconds_left, 1))} left"
+    )
+
+
+def size(count: float) -> str:
+    unit = next((u for u in range(4) if count < 999.5 * 1000**u), 4)
+    return f"{count / 1000**unit:.3g} {('B', 'kB', 'MB', 'GB', 'TB')[unit]}"
+
+
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Text:
     """Plain aligned columns: rich's own table takes seconds for thousands of rows."""
     lines = [head, *rows]
@@ -52,9 +63,7 @@ def varied_names(trials: Sequence[TrialResult], spec: Spec) -> list[str]:
     """The parameters worth a column: those searched or, if none is, those that differ."""
     if spec.space.searched or spec.variants:
         return [p.name for p in spec.space.searched] + ["seed"] * (spec.repeats > 1)
-    flats = [flatten(trial.params) for trial in trials]
-    names = dict.fromkeys(name for flat in flats for name in flat)
-    return [name for name in names if len({identity(flat.get(name)) for flat in flats}) > 1]
+    return varying(trial.params for trial in trials)
 
 
 def leaderboard(trials: Sequence[TrialResult], spec: Spec) -> Text:
@@ -69,12 +78,15 @@ def leaderboard(trials: Sequence[TrialResult], spec: Spec) -> Text:
         f" {spec.metric[0].name}": [number(t.score) for t in trials],
         "mean of seeds": [str(t.over_seeds or "") for t in trials],
         "vs baseline": [number(t.change, "+.4g") for t in trials],
+        "verdict": [(t.verdict or "") * (spec.repeats > 1) for t in trials],
         **{f" {n}": [number(t.metrics.get(n)) for t in trials] for n in spec.goal.names[1:]},
-        "best epoch": [f"{t.best_epoch or '-'}/{t.epochs}" for t in trials],
+        "best epoch": [f"{number(t.best_epoch, '.6g') or '-'}/{t.epochs:g}" for t in trials],
     }
     for name in varied_names(trials, spec)[:MAX_PARAMETER_COLUMNS]:
         columns[f"{name} "] = [brief(flat[name]) if name in flat else "" for flat in flats]
     columns["error"] = [brief(t.error.splitlines()[-1], 80) if t.error else "" for t in trials]
+    if all(trial.epochs <= 1 for trial in trials) and (spec.epochs or 1) == 1:
+        del columns["best epoch"]
     shown = {name: cells for name, cells in columns.items() if any(cells) or name == "trial"}
     text = table([brief(name.strip()) for name in shown], zip(*shown.values(), strict=True))
     if any(state.endswith("*") for state in columns["state"]):
@@ -83,19 +95,33 @@ def leaderboard(trials: Sequence[TrialResult], spec: Spec) -> Text:
 
 
 def searches(statuses: Sequence[Status]) -> Text:
-    return table(
-        ["id", "state", "trials", "best", "started"],
+    text = table(
+        ["id", "state", "trials", "best", "size", "started"],
         (
             [
                 s.id,
                 s.state,
-                f"{sum(s.trials.values())}/{s.planned}",
+                f"{sum(s.trials.values())}/{s.planned}" if s.planned else "",
                 "" if s.score is None else f"{brief(s.metric)} {s.score:.5g}",
+                "" if s.bytes is None else size(s.bytes),
                 time.strftime("%Y-%m-%d %H:%M", time.localtime(s.created)),
             ]
             for s in statuses
         ),
     )
+    for status in statuses:
+        if status.state == "unreadable":
+            text.append(f"\n{brief(status.message, 500)}", "dim")
+    return text
+
+
+def has_epochs(status: Status) -> bool:
+    """False for code that gives one result, and until some trial has a second epoch."""
+    return status.epochs > sum(status.trials.values())
+
+
+def work(status: Status) -> list[str]:
+    return [counts(status), *[f"{status.epochs} epochs"] * has_epochs(status)]
 
 
 def counts(status: Status) -> str:
