@@ -6,6 +6,7 @@ import math
 import pytest
 
 from rung.store.mirror_state import PARENT
+from rung.store.record import SearchState
 from rung.tracking.descriptions import code
 from rung.trial import State
 from tracking.written import Written
@@ -90,6 +91,19 @@ def test_a_model_has_its_own_score_and_leads_back_to_its_trial(written):
     assert (
         f"[trial 0](#/runs/{written.run(0).info.run_id}) of `{written.id}`" in version.description
     )
+
+
+def test_a_description_that_someone_edited_is_kept(written):
+    for number in range(2):
+        written.report(number, 1, score=0.5)
+    written.sync()
+    mine = "Promising! " + written.run(0).data.tags["mlflow.note.content"]
+    for number in (PARENT, 0):
+        written.client.set_tag(written.run(number).info.run_id, "mlflow.note.content", mine)
+    written.sync(SearchState.STOPPED, afresh=True)
+    notes = [written.run(number).data.tags["mlflow.note.content"] for number in (PARENT, 0, 1)]
+    assert notes[:2] == [mine, mine]
+    assert notes[2].startswith("Interrupted")
 
 
 @pytest.mark.parametrize(

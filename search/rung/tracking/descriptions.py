@@ -1,14 +1,16 @@
 """The descriptions of runs and models, in the Markdown that MLflow shows."""
 
 import re
+import zlib
 
 from rung.params import Params, as_text, flatten
 from rung.results.search import Search
 from rung.results.types import Outcome, Status
+from rung.tracking import names
 from rung.trial import State, Trial
 
 _ENDINGS = {
-    State.RUNNING: "Training",
+    State.RUNNING: "In progress",
     State.PAUSED: "Waiting to be promoted",
     State.COMPLETED: "Trained to its end",
     State.STOPPED: "Stopped early, as others were more promising",
@@ -61,6 +63,16 @@ def of_model(search: Search, outcome: Outcome) -> str:
     return text
 
 
+def signed(text: str) -> str:
+    """With a hidden checksum, by which Rung later knows that nobody has edited it."""
+    text = names.value(text[: names.MAX_VALUE - 30])
+    return f"{text}\n\n<!-- rung {zlib.crc32(text.encode()):08x} -->"
+
+
+def is_signed(description: str) -> bool:
+    return signed(description.rpartition("\n\n")[0]) == description
+
+
 def code(text: str) -> str:
     """A user's text as a code span, in which Markdown and HTML mean nothing."""
     line = " ".join(text.split())[:200]
@@ -80,4 +92,5 @@ def _origin(trial: Trial) -> str:
 def _settings(search: Search, params: Params) -> str:
     flat = flatten(params) | params
     searched = [p.name for p in search.spec.space.searched if p.name in flat]
-    return " ".join(code(f"{n}={as_text(flat[n])}") for n in searched[:_SETTINGS_AT_MOST])
+    values = {n: f"{v:.5g}" if isinstance(v := flat[n], float) else as_text(v) for n in searched}
+    return " ".join(code(f"{n}={values[n]}") for n in searched[:_SETTINGS_AT_MOST])

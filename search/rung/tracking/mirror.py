@@ -153,6 +153,8 @@ class Mirror:
             metrics.append(point(names.score(self._search.kind), score, time.time(), step))
         tags = self._state_tags(trial) | (standing.tags if standing.tags != sent.standing else {})
         tags |= {} if sent.has_params or is_new else self._lasting_tags(trial)
+        if is_new or status != "RUNNING" or status != sent.status:
+            tags |= runs.description(sent, descriptions.of_trial(self._search, trial))
         params = None if sent.has_params else names.flat_params(config)
         runs.log(sent, metrics, params, tags)
         if sent.has_error and names.ERROR_TAG not in tags:
@@ -176,7 +178,6 @@ class Mirror:
 
     def _state_tags(self, trial: Trial) -> dict[str, str]:
         tags = {"rung.state": trial.state.value}
-        tags[names.DESCRIPTION_TAG] = descriptions.of_trial(self._search, trial)
         if trial.state is not State.RUNNING:
             tags |= {names.ERROR_TAG: trial.error[-names.MAX_VALUE :]} if trial.error else {}
             tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.score else {}

@@ -105,7 +105,7 @@ class ParentRun:
         tags = {
             "rung.state": state.value,
             snapshots.STATUS_TAG: json.dumps(asdict(brief), ensure_ascii=False),
-            names.DESCRIPTION_TAG: descriptions.of_search(search, status, link),
+            **self._runs.description(self.sent, descriptions.of_search(search, status, link)),
         }
         points = []
         if search.kind == "search" and status.score is not None:

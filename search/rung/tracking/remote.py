@@ -42,13 +42,14 @@ class Tracker:
             self._client = MlflowClient(uri, uri)
 
     def statuses(self, condition: str = "tags.`rung.kind` LIKE '%'") -> list[Status]:
-        """The newest first."""
+        """The newest first. A search that was sent anew, or copied, has several parent runs."""
         found, reader = [], TypeAdapter(Status)
         with self._explaining():
             for run in self._runs(condition):
                 with suppress(KeyError, ValidationError):  # Not published yet, or edited.
                     found.append(reader.validate_json(run.data.tags[snapshots.STATUS_TAG]))
-        return sorted(found, key=lambda status: -status.created)
+        freshest = {status.id: status for status in sorted(found, key=lambda s: s.as_of or 0)}
+        return sorted(freshest.values(), key=lambda status: -status.created)
 
     def locate(self, reference: str) -> Status:
         """The search with this id, or else the latest one of this name."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +15,7 @@ from rung.results.search import Search
 from rung.store.home import Home
 from rung.store.mirror_state import PARENT, UNKNOWN, Sent
 from rung.store.secrets import Redactor
-from rung.tracking import names
+from rung.tracking import descriptions, names
 from rung.tracking.artifacts import Artifacts, is_in_other_home
 from rung.tracking.client import is_refusal, pages
 from rung.tracking.names import ATTEMPT_TAG, COPY_TAG, SEARCH_TAG, TRIAL_TAG
@@ -26,6 +27,8 @@ _PARAMS_PER_BATCH = 100
 _KINDS: tuple[tuple[str, Any], ...] = (("metrics", Metric), ("params", Param), ("tags", RunTag))
 _SPLITS_AT_MOST = 100
 """Bounds the requests spent on finding which values of a batch MLflow refuses."""
+_SECONDS_TO_EDIT = 10
+"""Nobody has edited a run that is younger, which saves a request for each quick trial."""
 
 
 class RunDeleted(RungError):
@@ -41,6 +44,7 @@ class Runs:
         self._copy = search.mirror_state.note("copy")
         self._redact = Redactor(search.folder.private().env)
         self.experiment = self._find_experiment(search.name)
+        self._created: dict[str, float] = {}
         self.is_worth_retrying = False
         """Whether a part went missing for a reason that may pass."""
 
@@ -75,7 +79,16 @@ class Runs:
         tags = {key: names.value(text) for key, text in tags.items()}
         name = names.value(name[:200])
         info = self.client.create_run(self.experiment, int(started * 1000), tags, name).info
+        self._created[info.run_id] = time.monotonic()
         return Sent(info.run_id, info.artifact_uri, attempt)
+
+    def description(self, sent: Sent, text: str) -> dict[str, str]:
+        """The tag to set, or none if someone has written their own description."""
+        if time.monotonic() - self._created.get(sent.run_id, -math.inf) > _SECONDS_TO_EDIT:
+            current = self.client.get_run(sent.run_id).data.tags.get(names.DESCRIPTION_TAG)
+            if current and not descriptions.is_signed(current):
+                return {}
+        return {names.DESCRIPTION_TAG: descriptions.signed(text)}
 
     def require_active(self, sent: Sent) -> None:
         """Raises RunDeleted, or whatever keeps MLflow from answering."""
