@@ -40,8 +40,13 @@ def test_a_comparison_holds_only_what_differs(tmp_path):
         return write(tmp_path / name, spec_of(fields.pop("space", X), **fields), trials)
 
     a = search("a", [(Trial(0, {"x": 0.5, "y": 1}), curve(0.1, 0.7))], epochs=2)
-    b = search("b", [(Trial(0, {"x": 0.6, "y": 1}), curve(0.3))], space={**X, "y": 1})
+    b = search(
+        "b",
+        [(Trial(0, {"x": 0.6, "y": 1}), curve(0.3))],
+        space={**X, "y": 1, "z": {**X["x"], "when": {"y": 1}}},
+    )
     comparison = compare([a, b])
+    assert "when y is 1" in comparison.differences.pop("parameters.z")[1]
     assert comparison.differences == {"epochs": ["2", None], "parameters.y": [None, "1"]}
     assert comparison.winner_params == {"x": ["0.5", "0.6"]}
     assert [(c.label, c.best_within(epochs=1)) for c in comparison.searches] == [

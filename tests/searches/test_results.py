@@ -97,3 +97,9 @@ def test_retraining_from_another_folder_finds_code_data_and_types(project, tmp_p
     assert outcome["params"]["seed"] != 0
     assert project.rung("logs", outcome["id"], "--trial", 0) == "[1, 2]\n"
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_retraining_that_collapses_fails(project):
+    said = project.rung("retrain", "s", "choice=true", code=1)
+    assert "it reached score 0.1, far from the 0.9" in said
+    assert "--force" in said

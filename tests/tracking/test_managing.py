@@ -72,6 +72,8 @@ def test_list_has_sizes_and_compare_has_the_differences(written, home, rung):
         assert row.split() in lines
     progress = json.loads(rung("compare", "s", "t", "--json"))["searches"][0]["progress"]
     assert [(best["epochs"], best["score"]) for best in progress] == [(1, 0.1), (2, 0.7)]
+    rung("compare", "s", "t", "-o", home.path / "both.html")
+    assert "Keys that differ" in (home.path / "both.html").read_text()
     assert "two different searches" in rung("compare", "s", written.id, code=2)
 
 

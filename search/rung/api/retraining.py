@@ -124,7 +124,7 @@ def ensemble(
     if len(picks) < 2:
         raise InputError(f"an ensemble needs two members or more, and this gives {len(picks)}")
     if all_data:
-        picks += [_afresh(pick.search, pick.origin, pick.params, all_data) for pick in picks]
+        picks += [_afresh(pick.search, pick.trial, pick.params, all_data) for pick in picks]
     folder = derive("ensemble", picks, Changes(None, None), register)
     return _finish(folder, picks, force, address, progress)
 

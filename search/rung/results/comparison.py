@@ -92,9 +92,9 @@ def _settings(search: Search) -> dict[str, Any]:
     if spec.early_stopping:
         own = spec.early_stopping.model_dump(exclude_defaults=True)
         fields |= {f"early_stopping.{name}": value for name, value in own.items()}
-    for parameter in spec.space.parameters:
-        when = f" when {as_text(parameter.when)}" if parameter.when else ""
-        fields[f"parameters.{parameter.name}"] = f"{parameter.domain}{when}"
+    fields |= {
+        f"parameters.{parameter.name}": str(parameter) for parameter in spec.space.parameters
+    }
     return {name: value for name, value in flatten(fields).items() if value not in ({}, [])}
 
 
