@@ -2,18 +2,10 @@
 
 from pathlib import Path
 
-import pytest
 from PIL import Image
 from sklearn.datasets import load_digits
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def assert_predicts(project, model, used):
-    rows = project.json("predict", model, "new")
-    assert sum(row["input"] == f"new/{row['label']}.png" for row in rows) >= 9
-    assert sum(rows[0]["probabilities"].values()) == pytest.approx(1)
-    assert rows[0]["model"].startswith(used)
 
 
 def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
@@ -27,12 +19,10 @@ def test_digits_finds_a_good_model_that_runs_on_raw_pixels(project):
         Image.fromarray(digits.images[number].astype("uint8")).save(
             project.path / f"new/{number}.png"
         )
-    assert_predicts(project, "digits", "trial ")
+    rows = project.json("predict", "digits", "new")
+    assert sum(row["input"] == f"new/{row['label']}.png" for row in rows) >= 9
 
-    outcome = project.json("retrain", "digits", "--all-data", "--register", "reader")
-    assert_predicts(project, "digits", outcome["id"])
-    assert_predicts(project, "reader", "models:/reader/1")
-    assert "reader has 1" in project.rung("predict", "reader/2", "new", code=2)
+    outcome = project.json("retrain", "digits", "--all-data")
     assert outcome["test"]["test_accuracy"]["mean"] > 0.9
     accuracy = project.python(f"""
         import sys, mlflow

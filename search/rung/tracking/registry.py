@@ -15,8 +15,10 @@ _REGISTERED = re.compile(r"(?:models:/)?(\w[\w .-]*)(?:/(\d{1,9})|/latest|@([\w-
 class Registry(Tracker):
     def uri_of(self, reference: str) -> str | None:
         """For NAME, NAME/VERSION, NAME@ALIAS or a URI. None if no model has that name."""
+        if re.fullmatch(r"runs:/.+|models:/m-[0-9a-f]{32}", reference):
+            return reference
         if not (match := _REGISTERED.fullmatch(reference)):
-            return reference if reference.startswith("runs:/") else None
+            return None
         name, version, alias = match.groups()
         with self._explaining():
             try:
