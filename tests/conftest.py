@@ -40,3 +40,12 @@ def project(tmp_path, empty_mlflow):
 def shared_project(tmp_path_factory, empty_mlflow):
     """For a module whose tests read one search. Mark it with an `xdist_group`."""
     yield from _project(tmp_path_factory.mktemp("project"), empty_mlflow)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    from lab import Lab
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    return Lab(tmp_path)

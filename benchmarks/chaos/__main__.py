@@ -1,6 +1,6 @@
 """Kills parts of a cluster at seeded random moments while it searches, then audits the result.
 
-    tests/offline python -m benchmarks.chaos [--kills 50] [--seed 0]
+    tests/offline python -m benchmarks.chaos [--kills 50] [--seed 0] [--form generator]
 
 It uses the default ports, hence the network namespace. It exits with 1 if any check fails, and
 then keeps its folder, logs included.
@@ -51,15 +51,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--form", choices=["generator", "class"], default="generator")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="chaos", dir="/tmp"))  # Socket paths must be short.
     trials, began = TRIALS_PER_KILL * options.kills, time.monotonic()
     print(f"{trials} trials in {folder}", flush=True)
     with Stage(folder) as stage:
-        stage.submit(trials, options.seed)
+        stage.submit(trials, options.seed, is_class := options.form == "class")
         kills = wreak(stage, options.kills, random.Random(options.seed))
         stage.await_end()
-        facts, faults = audit(stage, kills, trials)
+        facts, faults = audit(stage, kills, trials, is_class)
     print(f"\nkills: {dict(Counter(kill.target for kill in kills))}")
     facts |= {"times `rung resume` was needed": stage.resumes}
     facts |= {"minutes": round((time.monotonic() - began) / 60, 1)}

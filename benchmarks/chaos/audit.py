@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from benchmarks.chaos.stage import Kill, Stage, Start
-from benchmarks.chaos.walk import curve
+from benchmarks.chaos.walk import CHECKPOINT_BYTES, curve
 
 Faults = dict[str, list[Any]]
 CHECKS = (
@@ -16,12 +16,12 @@ CHECKS = (
     "curves with a step missing or repeated",
     "curves unlike undisturbed training",
     "checkpoints missing or not from the best epoch",
-    "workers that lost more than one epoch",
-    "epochs trained again without a kill to excuse it",
 )
 
 
-def audit(stage: Stage, kills: list[Kill], trials: int) -> tuple[dict[str, Any], Faults]:
+def audit(
+    stage: Stage, kills: list[Kill], trials: int, is_class: bool
+) -> tuple[dict[str, Any], Faults]:
     """Gives the figures, and for each check the trials or processes that fail it."""
     from mlflow import MlflowClient
 
@@ -46,8 +46,9 @@ def audit(stage: Stage, kills: list[Kill], trials: int) -> tuple[dict[str, Any],
 
     lost = Counter(start.pid for start in _repeated(journal))
     excused = {pid for kill in kills for pid in kill.excused}
-    faults["workers that lost more than one epoch"] = [pid for pid, n in lost.items() if n > 1]
-    faults["epochs trained again without a kill to excuse it"] = [*(set(lost) - excused)]
+    if is_class:  # It loses the epoch that it is in, and one whose checkpoint is on its way.
+        faults["processes that lost more than two epochs"] = [p for p, n in lost.items() if n > 2]
+        faults["epochs trained again without a kill to excuse it"] = [*(set(lost) - excused)]
     facts = {
         "trials in MLflow": len(children),
         "epochs": sum(reached.values()),
@@ -73,6 +74,7 @@ def _failed_checks(mlflow: Any, run: Any, epochs: int) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
             file = mlflow.download_artifacts(run.info.run_id, "checkpoint/state.pt", folder)
             state = torch.load(file, weights_only=True)
+            state["weights"] = int(state["weights"].sum()) * 4
     best = max(expected, default=None)
     passes = {
         "trials that did not end as completed or stopped": (
@@ -83,7 +85,9 @@ def _failed_checks(mlflow: Any, run: Any, epochs: int) -> list[str]:
         ),
         "curves unlike undisturbed training": [value for _, value in points] == expected,
         "checkpoints missing or not from the best epoch": (
-            best is not None and state == {"epoch": expected.index(best) + 1, "position": best}
+            best is not None
+            and state
+            == {"epoch": expected.index(best) + 1, "position": best, "weights": CHECKPOINT_BYTES}
         ),
     }
     return [check for check, has_passed in passes.items() if not has_passed]

@@ -80,11 +80,12 @@ class Stage:
         for name in ("head", *NODES):
             self._rung(name, "down").wait()
 
-    def submit(self, trials: int, seed: int) -> None:
+    def submit(self, trials: int, seed: int, is_class: bool) -> None:
         (project := self._folder / "project").mkdir()
         shutil.copy(Path(__file__).with_name("walk.py"), project)
         spec = {
-            "trainable": "walk.py:Walk",
+            "trainable": "walk.py:Walk" if is_class else "walk.py:walk",
+            "max_parked": 16,
             "method": "bayes",
             "metric": {"name": "score", "goal": "maximize"},
             "trials": trials,

@@ -65,6 +65,7 @@ def empty_search(tool: str, trials: int) -> Iterator[Run]:
     """Runs the search, and checks that every point reached MLflow."""
     stock = [sys.executable, str(HERE / "stock.py"), str(trials)]
     spec = {"trainable": "idle.py:empty", "trials": trials, "early_stopping": "none"}
+    spec["reuse_process"] = tool == "rung, reusing processes"
     with timed(stock if tool == "stock" else [*RUNG, "run", "s.yaml"], **spec) as run:
         with closing(sqlite3.connect(run.folder / "mlflow.db")) as database:
             query = "SELECT count(*) FROM metrics WHERE key GLOB '*loss' OR key GLOB '*accuracy'"
@@ -76,11 +77,11 @@ def empty_search(tool: str, trials: int) -> Iterator[Run]:
 
 def rate(trials: int) -> None:
     rates = {}
-    for tool in ("stock", "rung"):
+    for tool in ("stock", "rung", "rung, reusing processes"):
         with empty_search(tool, trials) as run:
             rates[tool] = trials / run.seconds
-            print(f"{tool}: {rates[tool]:.2f} trials/s; whole command {run.whole_seconds:.1f} s")
-    print(f"Rung runs {rates['rung'] / rates['stock']:.1f} times the trials per second")
+            line = f"{tool}: {rates[tool]:.2f} trials/s ({rates[tool] / rates['stock']:.1f}x)"
+            print(f"{line}; whole command {run.whole_seconds:.1f} s")
 
 
 def scale() -> None:

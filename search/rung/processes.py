@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -36,10 +37,10 @@ def running_module(processes: Iterable[psutil.Process], module: str) -> list[psu
     return found
 
 
-def send(processes: Iterable[psutil.Process], signal: int) -> None:
+def send(processes: Iterable[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal)
+            process.send_signal(number)
 
 
 def wait_for(processes: Iterable[psutil.Process], seconds: float) -> None:
@@ -53,3 +54,17 @@ def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent exits."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def has_children() -> bool:
+    """Far quicker than listing them."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True

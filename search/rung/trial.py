@@ -100,6 +100,14 @@ class Trial:
         if report.score and (self.score is None or report.score < self.score):
             self.score, self.best_epoch = report.score, report.epoch
 
+    def retract(self) -> None:
+        """Takes back the latest report, so that a fuller one can take its place."""
+        curve = self.curve[:-1]
+        self.curve.clear()
+        self.epochs, self.score, self.best_epoch = 0, None, None
+        for report in curve:
+            self.add(report)
+
     def interrupted(self) -> Self:
         """The trial as it stands once its search is no longer running."""
         if self.state is State.RUNNING:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rung.driver.sharing import Claim, shares
-from rung.driver.sizing import Slot
+from rung.backends.tune.sharing import Claim, shares
+from rung.backends.tune.sizing import Slot
 
 CORE, CARD, QUARTER = Slot(1, 0), Slot(1, 1), Slot(1, 0.25)
 

@@ -85,11 +85,11 @@ def test_no_process_is_left(shared_project, trials):
     assert shared_project.processes() == []
 
 
-def test_rays_memory_monitor_ends_one_trial_and_not_the_search(project):
+def test_running_out_of_memory_ends_one_trial_and_not_the_search(project):
     memory, room = psutil.virtual_memory(), 3e9
     if memory.available < 3 * room:
         pytest.skip("needs 9 GB of free memory")
-    share = (memory.total - memory.available + room) / memory.total
+    share = (memory.total - memory.available + room) / memory.total + 0.03
     project.env["RAY_memory_usage_threshold"] = f"{share:.3f}"
     code = """
         import time

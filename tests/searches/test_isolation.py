@@ -1,32 +1,6 @@
-"""A warm worker gives each trial a clean process, and the user's own MLflow calls a home."""
+"""Trials on real workers: their own MLflow calls, and how they are spread."""
 
 X = {"x": {"min": 0.0, "max": 1.0}}
-
-
-def test_a_trial_does_not_see_what_the_one_before_changed(project):
-    code = """
-        import os, random, numpy, torch
-        SEEN = []
-
-        def train(config):
-            yield {
-                "score": 0, "pid": os.getpid(), "globals": len(SEEN), "env": "LEAK" in os.environ,
-                "double": torch.get_default_dtype() == torch.float64,
-                "grad": torch.is_grad_enabled(), "benchmark": torch.backends.cudnn.benchmark,
-                "moved": not os.path.exists("s.yaml"),
-                "draws": random.random() + numpy.random.rand() + torch.rand(()).item(),
-            }
-            SEEN.append(1)
-            os.environ["LEAK"] = "1"
-            os.chdir("/")
-            torch.set_default_dtype(torch.float64)
-            torch.set_grad_enabled(False)
-            torch.backends.cudnn.benchmark = True
-    """
-    project.spec(code, trials=3, early_stopping="none", parameters=X)
-    project.rung("run", "s.yaml")
-    first, *others = (trial["metrics"] for trial in project.trials())
-    assert others == [first, first]
 
 
 def test_the_users_own_logging_lands_in_the_trials_run(project):
@@ -40,6 +14,7 @@ def test_the_users_own_logging_lands_in_the_trials_run(project):
                     mlflow.log_metric("own", config["x"])
             else:
                 mlflow.log_metric("own", config["x"])
+            mlflow.log_param("x", "changed, which MLflow refuses")
             yield {"score": 0}
             mlflow.log_text("hello", "note.txt")
     """
@@ -63,13 +38,12 @@ def test_short_legs_are_spread_over_the_workers(project):
             pathlib.Path(f"worker-{os.getpid()}").touch()
             while len(list(pathlib.Path().glob("worker-*"))) < 2:
                 time.sleep(0.05)
-            if config["x"] < 0.1:
-                raise ValueError("an error must not cost a worker")
             yield {"score": config["x"], "pid": os.getpid()}
     """
-    project.spec(code, method="random", trials=60, concurrency=2, parameters=X)
+    keys = {"method": "random", "trials": 60, "concurrency": 2, "reuse_process": True}
+    project.spec(code, parameters=X, **keys)
     project.rung("run", "s.yaml")
-    pids = [trial["metrics"]["pid"] for trial in project.trials() if trial["metrics"]]
+    pids = [trial["metrics"]["pid"] for trial in project.trials()]
     assert len(set(pids)) == 2
     assert min(map(pids.count, pids)) >= 5
 

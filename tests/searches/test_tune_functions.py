@@ -41,7 +41,7 @@ def test_it_is_stopped_by_asha_and_can_be_continued(project):
     project.spec(CODE, method="random", trials=10, epochs=9, parameters={"lr": lr})
     project.rung("run", "s.yaml")
     project.assert_mirrored()
-    assert {trial["state"] for trial in project.trials()} == {"completed", "stopped"}
+    assert {trial["state"] for trial in project.trials()} == {"stopped"}  # It would go on.
     best = project.json("best", "s")
     file = project.mlflow().download_artifacts(best["run_id"], "checkpoint/checkpoint.pt")
     assert torch.load(file)["done"] == best["best_epoch"] == 9

@@ -19,11 +19,11 @@ MIRROR_SECONDS = 86400
 
 def require_room(spec: Spec) -> None:
     """Refuses a trial that no node holds, as the driver would a few seconds later."""
-    from rung.driver import cluster
-    from rung.driver.sizing import choose_slot
+    from rung.backends.tune import private_ray, resources
+    from rung.backends.tune.sizing import choose_slot
 
-    cluster.look_at(os.environ["RAY_ADDRESS"])
-    choose_slot(spec.resources, cluster.nodes(), 1)
+    private_ray.look_at(os.environ["RAY_ADDRESS"])
+    choose_slot(spec.resources, resources.nodes(), 1)
 
 
 def keep(search: Search, first: Callable[[], Search] | None) -> Search:
@@ -62,7 +62,7 @@ def _carry_on(search: Search) -> Search:
         _await_room(search)
     elif search.state() is not SearchState.FINISHED:  # Only MLflow was still to be told.
         raise RungError(f"{search.id} {search.state()}; `rung resume {search.id}` carries on")
-    return resume(search.id, as_recorded=True)
+    return resume(search.id)
 
 
 def _await_room(search: Search) -> None:

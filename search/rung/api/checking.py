@@ -9,8 +9,8 @@ from rung.api.built_in_checks import built_in_doubts, check_configs
 from rung.api.code_checks import missing_sampler, unmentioned
 from rung.api.pretrained import fetch_pretrained
 from rung.api.request import Overrides, Request, SpecSource, read_request
-from rung.cluster.network import cluster_address
 from rung.errors import InputError
+from rung.network import cluster_address
 from rung.params import flatten
 from rung.planner.rungs import Rungs, epoch_range, expected_epochs, full_epochs, lengths
 from rung.results.types import Plan

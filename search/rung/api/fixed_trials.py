@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from rung.api.checking import check_configs
+from rung.api.built_in_checks import check_configs
 from rung.api.creating import create_record
 from rung.api.request import Overrides, anchored
 from rung.errors import InputError, did_you_mean
@@ -21,6 +21,7 @@ from rung.results.search import Search
 from rung.spec.goal import Goal
 from rung.spec.loading import build_spec
 from rung.spec.model import Spec
+from rung.store.files import link_tree
 from rung.store.folder import SearchFolder
 from rung.store.home import Home, new_id
 from rung.store.program import Program, find_data
@@ -90,7 +91,7 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
     programs = [_program(sources[name], index, changes) for name, index in origins]
     spec = _spec(picks[0].search.spec, changes, [s.spec for s in sources.values()])
     for pick in picks:
-        check_configs(pick.search.spec.trainable, [pick.params])
+        check_configs(pick.search.spec.trainable, [spec.config(pick.params)])
     env = {k: v for search in sources.values() for k, v in search.folder.private().env.items()}
     home, search_id = Home.of(picks[0].search.folder), new_id(f"{spec.name[:28]}-{kind}")
     ancestors = [name for s in sources.values() for name in (s.id, *s.record.header().sources)]
@@ -105,15 +106,23 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
         with closing(create_record(draft, header, env | resolve_env(spec.env))) as record:
             for number, pick in enumerate(picks):
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label
-                trial = Trial(number, pick.params, label, State.CANCELLED, until=pick.until)
+                params = _params(pick, changes)
+                trial = Trial(number, params, label, State.CANCELLED, until=pick.until)
                 trial.program = origins.index((pick.search.id, pick.trial.program))
                 _add(draft, record, trial, pick, spec.goal)
     return home.folder(search_id)
 
 
+def _params(pick: Pick, changes: Changes) -> Params:
+    """Code that ran to its own end in the search does so again, unless it is given `epochs`."""
+    is_given = {"epochs", "parameters.epochs"} & changes.params.keys()
+    is_bounded = is_given or pick.search.spec.last_epoch(pick.trial.params)
+    return {name: value for name, value in pick.params.items() if is_bounded or name != "epochs"}
+
+
 def _spec(source: Spec, changes: Changes, all_sources: list[Spec]) -> Spec:
     kept = {"name", "trainable", "command", "script", "constraints", "epochs", "seed"}
-    kept |= {"concurrency", "resources", "retries", "patience"}
+    kept |= {"concurrency", "resources", "retries", "patience", "progress", "reuse_process"}
     data: dict[str, Any] = source.model_dump(include=kept)
     data["metric"] = [metric.model_dump(exclude={"target"}) for metric in source.metric]
     data["pip"] = list(dict.fromkeys(need for spec in all_sources for need in spec.pip))
@@ -137,12 +146,15 @@ def _add(draft: SearchFolder, record: Record, trial: Trial, pick: Pick, goal: Go
         return
     if old.kept_epoch is None:
         raise InputError(f"trial {old.number} of {source.id} has no checkpoint")
-    checkpoint = source.folder.checkpoint(old.number, old.kept_epoch)
+    if not (checkpoint := source.folder.checkpoint(old.number, old.kept_epoch)).exists():
+        raise InputError(f"{checkpoint} is missing; `rung retrain` trains the config again")
     if pick.how == "continued":
-        shutil.copytree(checkpoint, draft.checkpoint(trial.number, 0))
+        ignored = {"epochs": 0, "seed": 0}
+        trial.source |= {"changed": True} if pick.params | ignored != old.params | ignored else {}
+        link_tree(checkpoint, draft.checkpoint(trial.number, 0))
         record.save([trial])
         return
-    shutil.copytree(checkpoint, draft.checkpoint(trial.number, old.kept_epoch))
+    link_tree(checkpoint, draft.checkpoint(trial.number, old.kept_epoch))
     trial.state, trial.metrics, trial.kept_epoch = State.COMPLETED, old.metrics, old.kept_epoch
     curve = list(goal.rescored(source.record.curve(old.number)))  # Sources may differ in goals.
     trial.epochs, trial.best_epoch = old.epochs, old.best_epoch

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from rung.cluster.network import cluster_address
 from rung.errors import InputError, SearchFailed, SearchStopped
+from rung.network import cluster_address
 from rung.results.search import Search
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
@@ -43,6 +43,7 @@ _EMBEDDED = {
     "RAY_task_events_report_interval_ms": "0",
     "PYTHONHASHSEED": "0",
 }
+_REPORT = "rung.report.page:render"
 _MIRROR = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "OMP_NUM_THREADS": "1"}
 """MLflow's own retries could create a run twice. The mirror retries by itself, and looks first."""
 
@@ -84,7 +85,7 @@ def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> 
 
 def start_mirror(folder: SearchFolder) -> "subprocess.Popen[bytes]":
     """It ends by itself once the search has, or its standard input is closed."""
-    return _start(folder, "tracking", [os.environ.get(MIRROR_PATIENCE, "10")], _MIRROR)
+    return _start(folder, "tracking", [os.environ.get(MIRROR_PATIENCE, "10"), _REPORT], _MIRROR)
 
 
 def _start(

@@ -1,6 +1,8 @@
 """`resume`: finish, extend or repair a search from its record."""
 
+import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from rung.params import flatten, identity
 from rung.results.search import Search
 from rung.spec.loading import build_spec, load_spec
 from rung.spec.model import Spec
-from rung.store.files import remove
+from rung.store.files import fingerprint, remove
 from rung.store.home import Home
 from rung.store.program import Program, keep_code
 from rung.store.record import Record
@@ -50,8 +52,10 @@ def resume(
 ) -> Search:
     """Finishes what is left, the MLflow mirror included, or extends to `trials` in all.
 
-    `retry_failed` takes the code as it is now, and trains the failed trials afresh.
-    `as_recorded` goes on although the spec's file has since been given another metric or space.
+    `retry_failed` takes the code as it is now, and trains the failed trials again: afresh if the
+    code has changed, and otherwise from their checkpoints.
+    `as_recorded` goes on although the spec's file has since been given another metric or space, or
+    the data has changed.
     On a cluster's Jobs API, it returns as soon as the search is under way.
     """
     reference = search.id if isinstance(search, Search) else search
@@ -66,15 +70,14 @@ def resume(
         spec = _changed_spec(opened, changes)
         if not as_recorded:
             _refuse_edited_file(opened)
+        else:
+            folder.inputs.unlink(missing_ok=True)
         private = folder.private()
         private.env |= resolve_env(spec.env)
         folder.keep_private(private)
         opened.record.update(spec=spec.model_dump(), breaks=_breaks(opened.record))
         if retry_failed:
-            _take_current_code(opened)
-            for trial in opened.recorded():
-                if trial.state is State.FAILED:
-                    opened.record.start_afresh(trial)
+            _retry_failed(opened, is_new_code=_take_current_code(opened))
         return launch(folder, lock, address, progress)
 
 
@@ -127,11 +130,31 @@ def _differences(old: Spec, new: Spec, keys: tuple[str, ...] | list[str]) -> str
     )
 
 
-def _take_current_code(search: Search) -> None:
+def _retry_failed(search: Search, is_new_code: bool) -> None:
+    for trial in search.recorded():
+        if trial.state is State.FAILED and trial.resume_epoch and not is_new_code:
+            search.record.save([replace(trial, state=State.CANCELLED, error=None, ended=None)])
+        elif trial.state is State.FAILED:
+            search.record.start_afresh(trial)
+
+
+def _take_current_code(search: Search) -> bool:
+    """Returns whether it may differ from what was kept. A cluster's head cannot tell."""
+    is_new = False
     for index, fields in enumerate(search.record.header().programs):
         program, kept = Program(**fields), search.folder.code(index)
+        is_new |= program.root is None
         if program.root and Path(program.root).is_dir() and not (kept / PICKLED).exists():
             remove(fresh := kept.with_suffix(".new"))
             keep_code(program, fresh)
+            is_new |= _code_digest(fresh) != _code_digest(kept)
             remove(kept)
             fresh.rename(kept)
+    if is_new:
+        search.folder.inputs.unlink(missing_ok=True)
+    return is_new
+
+
+def _code_digest(kept: Path) -> tuple[int, str]:
+    files = (Path(folder, name) for folder, _, names in os.walk(kept) for name in names)
+    return fingerprint(kept, (file for file in files if not file.is_symlink()))

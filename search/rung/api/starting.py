@@ -13,8 +13,8 @@ from rung.api.managing import stop
 from rung.api.reading import open_search
 from rung.api.request import Overrides, Request, SpecSource, read_request
 from rung.cluster.jobs import MAX_UPLOAD_BYTES, Jobs, remember_code
-from rung.cluster.network import cluster_address
 from rung.errors import InputError
+from rung.network import cluster_address
 from rung.results.search import Search
 from rung.store.files import size_of
 from rung.store.folder import SearchFolder

@@ -15,8 +15,8 @@ from typing import Any, Self
 from rung.cluster import package
 from rung.cluster.job_status import SEARCH, corrected, search_labels, status_of
 from rung.cluster.jobs_api import ClusterTrouble, Job, JobsApi
-from rung.cluster.network import cluster_address
 from rung.errors import InputError, RungError, SearchFailed, SearchStopped
+from rung.network import cluster_address
 from rung.results.search import Search
 from rung.results.types import Status
 from rung.store.folder import SearchFolder

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 from rung.cluster.credentials import TRACKING_USER, keep_secret, ray_token_place
 from rung.cluster.jobs import HEAD_ADDRESS, Jobs
-from rung.cluster.network import LOOPBACK, head_address, listen, own_address
 from rung.cluster.node import (
     Node,
     cluster_folder,
@@ -21,6 +20,7 @@ from rung.cluster.node import (
     started_processes,
 )
 from rung.errors import InputError, RungError
+from rung.network import LOOPBACK, head_address, listen, own_address
 from rung.results.search import readable_searches
 from rung.store.home import Home
 from rung.store.secrets import Redactor

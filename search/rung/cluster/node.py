@@ -21,7 +21,7 @@ from rung.worker import ALLOCATOR
 
 RAY_SETTINGS = {
     "RAY_AUTH_MODE": "token",
-    "RAY_START_HOOK": "rung.cluster.ray_hook.adjust",
+    "RAY_START_HOOK": "rung.backends.tune.private_ray.adjust_node",
     "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # Warm workers never drain; trials move on.
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",

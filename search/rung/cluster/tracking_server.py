@@ -11,8 +11,8 @@ import sys
 from typing import Any
 
 from rung.cluster.credentials import TRACKING_USER
-from rung.cluster.network import LOOPBACK, listen, resolve
 from rung.errors import InputError, RungError
+from rung.network import LOOPBACK, listen, resolve
 from rung.results.search import Search, readable_searches
 from rung.store.home import Home
 from rung.tracking import links

@@ -40,7 +40,7 @@ class Constraint:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+        number = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
         match = re.fullmatch(rf"([^<>]+)([<>]=?) *({number})", text.strip())
         if not match:
             raise ValueError(f"{text!r} is not a constraint, such as `latency_ms <= 5`")

@@ -16,6 +16,7 @@ from rung.spec.space import Choice, Space
 
 BASELINE = "baseline"
 DEFAULT_EPOCHS = 27
+DEFAULT_PARKED = 64
 SAMPLERS = ("tpe", "gp", "cmaes")
 BUILT_IN = {
     "image": "rung_trainables.image:ImageTrainable",
@@ -212,6 +213,12 @@ class Spec(Section):
     def last_epoch(self, params: Params) -> int | None:
         """Where a trial with these parameters must end, if the spec says."""
         return params.get("epochs", self.epochs)
+
+    @property
+    def parked_limit(self) -> int:
+        """A parked process cannot be reused, so the next trial would load its data again."""
+        default = 0 if self.reuse_process and not self.command else DEFAULT_PARKED
+        return default if self.max_parked is None else self.max_parked
 
     @cached_property
     def varies_epochs(self) -> bool:

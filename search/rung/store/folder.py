@@ -52,6 +52,11 @@ class SearchFolder:
         return self.path / "settled"
 
     @property
+    def inputs(self) -> Path:
+        """The fingerprints of the data that trials read, so that all see one version of it."""
+        return self.path / "inputs.json"
+
+    @property
     def model(self) -> Path:
         return self.path / "model"
 
@@ -71,6 +76,18 @@ class SearchFolder:
     def log(self, name: int | str) -> Path:
         """What a trial printed, by its number; or the `search`, `driver` or `tracking` log."""
         return self.path / "logs" / f"{name}.log"
+
+    def written_files(self) -> set[str]:
+        """The files of the project that trials wrote, which therefore are no inputs."""
+        file = self.path / "written"
+        names = os.fsdecode(file.read_bytes()).split("\0")[:-1] if file.exists() else []
+        return {os.path.normpath(self.path / name) for name in names}
+
+    def note_written(self, path: str) -> None:
+        """Any process may call this."""
+        if path not in self.written_files():
+            with (self.path / "written").open("ab") as file:
+                file.write(os.fsencode(os.path.relpath(path, self.path)) + b"\0")
 
     def private(self) -> Private:
         file = self.path / "private.json"

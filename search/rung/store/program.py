@@ -5,6 +5,7 @@ import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from rung.errors import InputError
 from rung.params import flatten
 from rung.spec.model import Spec
 from rung.spec.space import Choice
+from rung.store.imports import imported_packages
 
 MAX_OTHER_BYTES = 50_000_000
 MAX_OTHER_FILES = 2_000
@@ -40,6 +42,10 @@ class Program:
     """For each parameter value that names a file or a folder, where that lies."""
     implied: list[str] = field(default_factory=list)
     """Which of `epochs` and `seed` are not parameters, so that a script is not given them."""
+
+    def entry_files(self, root: Path) -> list[Path]:
+        """The files of code that the spec names, in the project or in a copy of it."""
+        return _code_files(self.trainable, self.command, root / self.workdir)
 
 
 def find_program(spec: Spec, folder: Path, *, is_pickled: bool = False) -> Program:
@@ -102,9 +108,10 @@ def keep_code(program: Program, target: Path) -> None:
     """
     root = Path(str(program.root))
     data = {Path(path) for path in program.data.values()}
-    files = _code_files(program.trainable, program.command, root / program.workdir)
+    files = program.entry_files(root)
     needed = [root / program.workdir, *files]  # These are kept even if git ignores them.
     scopes = [root / program.workdir, *(file.parent for file in files), *map(top_package, files)]
+    scopes += _imported_siblings(root, scopes)
     room, slots = MAX_OTHER_BYTES, MAX_OTHER_FILES
     queue = deque([(root, _inherited_rules(root))])
     target.mkdir(parents=True)
@@ -114,7 +121,7 @@ def keep_code(program: Program, target: Path) -> None:
         for path in sorted(folder.iterdir()):
             copy, is_folder = target / path.relative_to(root), path.is_dir()
             is_needed = any(entry.is_relative_to(path) for entry in needed)
-            is_aside = not any(path.is_relative_to(scope) for scope in scopes)
+            is_aside = not any(path.is_relative_to(s) or s.is_relative_to(path) for s in scopes)
             if not is_needed and (is_aside or _NEVER_KEPT.match_file(path.name + "/" * is_folder)):
                 continue
             is_wanted = is_needed or (os.access(path, os.R_OK) and not _ignored(path, rules))
@@ -128,6 +135,20 @@ def keep_code(program: Program, target: Path) -> None:
                 room, slots = room - path.stat().st_size, slots - 1
             elif slots or is_folder:
                 copy.symlink_to(path)
+
+
+def _imported_siblings(root: Path, scopes: list[Path]) -> list[Path]:
+    """The packages and modules in `root`, outside `scopes`, that the code there imports."""
+    found: list[Path] = []
+    unread = [] if root in scopes else list(dict.fromkeys(scopes))
+    while unread:
+        place = unread.pop()
+        sources = [place] if place.is_file() else islice(place.rglob("*.py"), MAX_OTHER_FILES)
+        for name in {name for file in sources for name in imported_packages(file)}:
+            places = (root / name, root / f"{name}.py", root / "src" / name)
+            new = [path for path in places if path.exists() and path not in (*found, *scopes)]
+            found, unread = found + new, unread + new
+    return found
 
 
 def _code_files(trainable: str | None, command: list[str] | None, folder: Path) -> list[Path]:

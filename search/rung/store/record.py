@@ -28,6 +28,8 @@ CREATE TABLE epochs (
 CREATE TABLE priors (params TEXT NOT NULL, state TEXT NOT NULL, curve TEXT NOT NULL);
 """
 
+_NO_DAMAGE = ("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_BUSY")
+
 Kind = Literal["search", "retrain", "continue", "ensemble"]
 
 
@@ -189,6 +191,8 @@ class Record:
         try:
             yield
         except (sqlite3.DatabaseError, ValueError, TypeError, KeyError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith(_NO_DAMAGE):
+                raise
             raise DamagedRecord(
                 f"{self._path} cannot be read ({error}); restore it from a backup, "
                 f"or remove the search with `rung delete {self._path.parent.name}`"

@@ -1,5 +1,6 @@
 """A worker's GPUs: whether torch can use them, what a trial takes, and what their errors mean."""
 
+import ctypes
 import os
 import re
 import socket
@@ -49,6 +50,15 @@ def require_cuda() -> None:
         ) from None
 
 
+def has_started_cuda() -> bool:
+    """Whether this process has. If so, a process forked from it cannot use a GPU."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return bool(cuda.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+
+
 class MemoryGauge:
     """The share of a card that a process and its children hold, as the driver counts it.
 
@@ -70,6 +80,13 @@ class MemoryGauge:
             family = {pid, *(process.pid for process in with_descendants([psutil.Process(pid)]))}
             return max((self._share(card, family) for card in self._cards), default=0.0)
         return 0.0
+
+    def free(self) -> float:
+        """The share of its fullest card that nobody holds."""
+        with suppress(self._nvml.NVMLError):
+            cards = map(self._nvml.nvmlDeviceGetMemoryInfo, self._cards)
+            return float(min((1 - card.used / card.total for card in cards), default=1))
+        return 1.0
 
     @contextmanager
     def watching(self, pid: int) -> Iterator[None]:

@@ -1,18 +1,19 @@
-"""What a worker and the driver say to each other, and the line they say it on.
+"""What a trial's process and the driver say to each other.
 
-A worker calls the driver over plain TCP, opening with a token that is new for each run. Going
-around Ray's object store spares an actor's start-up and a copy of every checkpoint.
+They talk over plain TCP, opening with a token that is new for each run. Going around Ray keeps
+its threads and signal handlers out of the user's process.
 """
 
 import pickle
 import socket
-from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from enum import Enum, auto
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple, Protocol
 
 from rung.params import Params
-from rung.store.files import Files
 from rung.store.program import Program
+from rung.trial import Metrics, State
 
 
 @dataclass(frozen=True)
@@ -23,27 +24,19 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Parcel:
-    """A file or folder on the driver's node, which other nodes may fetch."""
-
-    path: str
-    size: int
-    digest: str
-    """Changes when the contents do."""
-
-
-@dataclass(frozen=True)
 class Briefing:
-    """What a worker learns once, about the search as a whole."""
+    """What a node learns once, about the search as a whole."""
 
-    record: str
-    """A node that sees this file shares the driver's disk."""
+    folder: str
+    """The search's. A node that can write there shares the driver's disk."""
     programs: list[Program]
-    code: list[str]
     env: dict[str, str]
     seed: int
     metric: str
+    progress: str | None
     pip: list[str]
+    reuses_process: bool
+    may_park: bool
 
 
 @dataclass(frozen=True)
@@ -56,89 +49,201 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    """A reference to a folder on the driver's node."""
+
+    path: str
+    epoch: float
+    """0 if it is another run's, which this trial continues."""
+    is_old: bool = True
+    """It was not written in this run of the search, and so may have been damaged since."""
+
+
+@dataclass(frozen=True)
 class Leg:
     """Train this config from this checkpoint until told to stop; or evaluate the checkpoint."""
 
+    id: int
     trial: int
     program: int
     config: Params
-    last_epoch: int
-    decisions: Container[int]
-    """The epochs after which the worker waits to hear whether to go on."""
-    checkpoint: Files | None = None
-    checkpoint_epoch: int = 0
-    """0 if there is no checkpoint, or if it is another run's that this one continues."""
+    last_epoch: float | None
+    """None if the code runs to its own end."""
+    checkpoint: Checkpoint | None = None
     evaluation: Evaluation | None = None
+    is_probe: bool = False
+    """It only shows whether a config that worked before still does. Nothing is recorded."""
+    has_new_settings: bool = False
+    """It continues another run, with other parameters."""
+    repeats_points: bool = False
+    """The code is known to report its objective several times in one epoch."""
 
 
-@dataclass(frozen=True)
-class LetGo:
-    """In place of a leg: free all GPU memory, since another trial is waiting for it."""
+class Offer(Enum):
+    """What the code can save of the epoch that it reports."""
+
+    NOTHING = auto()
+    WEIGHTS = auto()
+    STATE = auto()
+    """Enough to resume from."""
 
 
-@dataclass(frozen=True)
-class Report:
-    epoch: int
-    metrics: dict[str, float]
-    checkpoint: Files | None
-    can_pause: bool
+class Verdict(NamedTuple):
+    state: State
+    """RUNNING: go on. PAUSED: the trial may be wanted again. Any other: stop."""
+    wants_checkpoint: bool = False
+    """If so, the epoch is recorded only once its checkpoint has been saved."""
+
+
+class Fault(Enum):
+    CODE = auto()
+    INPUT = auto()
+    """The spec or the data is at fault, as when a script never prints the metric."""
+    IO = auto()
+    """An OSError, which may be due to something outside the trial."""
+    KILLED = auto()
+    """A signal, a lack of memory or the loss of its worker, so that another try may succeed."""
+    CARD_FULL = auto()
+    DAMAGED_CHECKPOINT = auto()
+    SETUP = auto()
+    """The node cannot load the code, its packages or its data."""
+    FATAL = auto()
+    """The search must not go on, as when its disk is full."""
+    DISPLACED = auto()
+    """Its worker was needed elsewhere."""
 
 
 @dataclass(frozen=True)
 class Ending:
+    """How a leg ended. By default: the code came to its own end, or stopped when told to."""
+
+    fault: Fault | None = None
     error: str | None = None
-    is_fatal: bool = False
-    """No trial could do better, as when the code does not import."""
-    was_killed: bool = False
-    """A signal or a lack of memory ended it, so that another try may succeed."""
-    card_was_full: bool = False
-    card_share: float = 0.0
-    """The most of its GPU's memory that it used."""
+    was_cut: bool = False
+    """The code would have gone on past its last epoch."""
     retry_with: Params | None = None
     """Changes to the config with which a new process would succeed."""
-    files: Files | None = None
-    """An evaluation's results, or what a script saved after its last epoch."""
+    results: str | None = None
+    """The draft that holds an evaluation's files."""
+    card_share: float = 0.0
+    """The most of its GPU's memory that it used."""
 
 
-class Desk(Protocol):
-    """The driver, as a worker sees it. A ticket is one Tune trial, good for one leg."""
+class DriverService(Protocol):
+    """The driver, as a trial's process sees it. A draft is a folder in the search's `drafts`."""
 
-    def briefing(self) -> Briefing: ...
-    def parcel(self, path: str) -> Parcel: ...
-    def ask(self, ticket: str, card: str | None, held: float) -> Leg | LetGo | None: ...
-    def begin(self, ticket: str, abilities: list[str]) -> None: ...
-    def report(self, ticket: str, report: Report) -> bool: ...
-    def end(self, ticket: str, ending: Ending) -> None: ...
-    def settle(self, name: str, offer: str | None) -> str | None: ...
-    def run_id(self, trial: int) -> str | None: ...
+    def take(self, process: int, card_share: float) -> Leg | None:
+        """Waits for a leg. None tells the process to exit."""
+
+    def begin(self, leg: int, abilities: list[str]) -> None:
+        """The code is loaded, and the trial's clock starts."""
+
+    def report(
+        self, leg: int, epoch: float, metrics: Metrics, offer: Offer, is_over: bool
+    ) -> Verdict:
+        """`is_over` says that the code has trained all that it will."""
+
+    def save(self, leg: int, epoch: float, draft: str) -> None: ...
+
+    def step_aside(self, leg: int) -> None:
+        """The leg has only its checkpoint left to write, so its worker may start another."""
+
+    def park(self, leg: int, has_room: bool, card_share: float) -> bool:
+        """Waits until the paused trial is promoted, or is dropped and gets False."""
+
+    def end(self, leg: int, ending: Ending) -> None: ...
+
+    def note_inputs(self, leg: int, paths: list[str]) -> None:
+        """The leg has read its data, and these further files. Stops it if any has changed."""
+
+    def settle(self, name: str, offer: str | None) -> str | None:
+        """The first offer that any trial made under this name, in this search or its sources."""
+
+    def run_id(self, trial: int) -> str | None:
+        """The trial's MLflow run, or None if MLflow is out of reach."""
+
+    def fingerprint(self, path: str) -> tuple[int, str]:
+        """The size and the digest of code or data on the driver's node."""
 
 
-class Line:
-    """One connection to the driver. Any other attribute is a method of the `Desk`."""
+class Channel(Connection):
+    """Whole messages over a socket. Between them, the socket may carry raw bytes."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        connected.settimeout(None)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        super().__init__(connected.dup().detach())
+        self.socket = connected
+
+    def send(self, message: Any) -> None:
+        self.send_bytes(pickle.dumps(message))
+
+    def close(self) -> None:
+        super().close()
+        self.socket.close()
+
+
+class DriverClient:
+    """One connection to the driver. Any other attribute is a method of the `DriverService`."""
 
     def __init__(self, address: Address) -> None:
-        self.socket = socket.create_connection((address.host, address.port), timeout=60)
-        self.socket.settimeout(None)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket.sendall(address.token)
-        self.reader = self.socket.makefile("rb")
-        self._writer = self.socket.makefile("wb")
+        try:
+            connected = socket.create_connection((address.host, address.port), timeout=60)
+            connected.sendall(address.token)
+        except OSError as error:
+            raise DriverLost(f"cannot reach {address.host}:{address.port}: {error}") from error
+        self.channel = Channel(connected)
 
     def call(self, method: str, *arguments: Any) -> Any:
         try:
-            pickle.dump((method, arguments), self._writer, protocol=5)
-            self._writer.flush()
-            return pickle.load(self.reader)
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
+            self.channel.send((method, arguments))
+            return self.channel.recv()
+        except (OSError, EOFError) as error:
             raise DriverLost from error
 
     def __getattr__(self, method: str) -> Any:
         return lambda *arguments: self.call(method, *arguments)
 
     def close(self) -> None:
-        for part in (self.reader, self._writer, self.socket):
-            part.close()
+        self.channel.close()
 
 
 class DriverLost(BaseException):
     """Not an `Exception`, so that the user's code neither catches it nor is blamed for it."""
+
+
+class LegFault(BaseException):
+    """Ends a leg with a fault of a known kind, past any handler in the user's code."""
+
+    def __init__(self, fault: Fault, error: str) -> None:
+        super().__init__(error)
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class Fork:
+    """From the driver to a node's template: start a process with these variables."""
+
+    process: int
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Kill:
+    """From the driver to a node's template: end a process, unless it exits in time."""
+
+    process: int
+    grace: float = 0
+
+
+@dataclass(frozen=True)
+class Exited:
+    """From a template to the driver. `cause` says how, for a process that had a leg."""
+
+    process: int
+    cause: str
+
+
+class MemoryLow:
+    """From a template to the driver: the node has no more room for parked trials."""

@@ -5,7 +5,6 @@ import os
 import time
 from pathlib import Path
 
-import ray
 from formula import curve
 
 
@@ -14,7 +13,7 @@ def note(config: dict, epoch: int) -> None:
         "x": config["x"],
         "epoch": epoch,
         "cards": os.environ.get("CUDA_VISIBLE_DEVICES"),
-        "resources": ray.get_runtime_context().get_assigned_resources(),
+        "threads": os.environ.get("OMP_NUM_THREADS"),
     }
     with (Path.home() / f"{config['label']}.jsonl").open("a") as file:
         file.write(json.dumps(facts) + "\n")

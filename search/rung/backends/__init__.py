@@ -1,0 +1,1 @@
+"""Where legs run: on a Ray cluster through Tune, or in a simulation."""
