@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from rung.api.built_in_checks import built_in_doubts, check_configs
+from rung.api.built_in_checks import built_in_doubts
 from rung.api.code_checks import missing_sampler, unmentioned
 from rung.api.pretrained import fetch_pretrained
 from rung.api.request import Overrides, Request, SpecSource, read_request
@@ -20,8 +20,6 @@ from rung.spec.loading import MOST_FAULTS, whereabouts
 from rung.spec.misreadings import Doubt, misreadings
 from rung.spec.model import BUILT_IN, Spec
 from rung.store.program import Program, find_program
-
-__all__ = ["check", "check_configs", "vetted_program"]
 
 logger = logging.getLogger("rung.spec")
 

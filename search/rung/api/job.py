@@ -13,6 +13,7 @@ from typing import Any
 
 from rung import api
 from rung.api.auto_resume import keep, require_room
+from rung.api.retraining import require_sound
 from rung.cluster.jobs import ENDING, ERRORS, HEAD_ADDRESS, PAYLOAD, REQUEST, RESULT
 from rung.errors import InputError, RungError, SearchStopped
 from rung.results.search import Search
@@ -100,6 +101,8 @@ def _perform(request: dict[str, Any]) -> Any:
         search = _DRIVING[verb](request["search"], **arguments)
         print(ENDING, end="", flush=True)
         summaries.show_ending(search)
+        if outcome := search.outcome():
+            require_sound(outcome)
         return None
     result = (_OTHERS.get(verb) or getattr(api, verb))(**arguments)
     return asdict(result) if is_dataclass(result) and not isinstance(result, type) else result

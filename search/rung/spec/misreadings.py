@@ -129,14 +129,13 @@ def _foreign_range(group: Mapping[str, Any], path: FieldPath) -> Doubt | None:
     )
     is_bounded = bool(count(_LOWER) and count(_UPPER))
     is_all_range = sum(map(count, (_LOWER, _UPPER, _ENDS, _LISTS, _SHAPES))) == len(keys)
-    is_sure = (
-        (is_bounded and (names_distribution or "log" in keys))
-        or (is_all_range
+    is_sure = (is_bounded and (names_distribution or "log" in keys)) or (
+        is_all_range
         and (
             is_bounded
             or (names_distribution and (count(_ENDS) > 1 or "sigma" in keys))
             or any(key in ("value", "values", "vals", "gridsearch") for key in keys)
-        ))
+        )
     )
     is_likely = is_bounded or (names_distribution and (len(keys) == 1 or "distribution" in keys))
     if not (is_sure or is_likely or (is_all_range and count(_ENDS) > 1)):

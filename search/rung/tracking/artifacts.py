@@ -1,12 +1,11 @@
 """The files of one MLflow run or model. On this machine's disk they are hard links, not copies."""
 
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from rung.store.files import Files, remove, write_files
+from rung.store.files import Files, link_tree, remove, write_files
 from rung.store.home import Home
 from rung.tracking.private_mlflow import artifact_repository
 
@@ -36,7 +35,7 @@ class Artifacts:
             raise FileNotFoundError(f"{source} is missing")
         if folder := self.local_folder():
             remove(folder / name)
-            shutil.copytree(source, folder / name, copy_function=link_or_copy)
+            link_tree(source, folder / name)
         else:
             repository = artifact_repository(self._uri, self._tracking_uri)
             repository.log_artifacts(str(source), name or None)
@@ -58,10 +57,3 @@ def home_of(uri: str) -> Home | None:
 
 def is_in_other_home(uri: str, home: Home) -> bool:
     return home_of(uri) not in (None, home)
-
-
-def link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(os.path.realpath(source), target)
-    except OSError:  # Another file system, or one without links.
-        shutil.copyfile(source, target)
