@@ -7,14 +7,38 @@ from typing import Any
 from rung_trainables.image import ImageTrainable
 
 EPOCHS = 27
-SPACE = {
-    "lr": (1e-5, 1e-1),
-    "weight_decay": (1e-6, 1e-1),
-    "dropout": (0.01, 0.8),
-    "label_smoothing": (1e-4, 0.3),
+_DIGITS = {"data": "digits", "val_fraction": 0.3, "batch_size": 32}
+
+
+def _log(low: float, high: float) -> dict[str, Any]:
+    return {"min": low, "max": high, "log": True}
+
+
+SEARCHES: dict[str, dict[str, Any]] = {
+    "optimizer": {
+        **_DIGITS,
+        "batch_norm": True,
+        "lr": _log(1e-5, 1e-1),
+        "weight_decay": _log(1e-6, 1e-1),
+        "dropout": _log(0.01, 0.8),
+        "label_smoothing": _log(1e-4, 0.3),
+    },
+    "slow-start": {  # With few images, heavy dropout ends well and starts badly.
+        **_DIGITS,
+        "train_size": 400,
+        "batch_size": 16,
+        "lr": _log(1e-5, 1e-1),
+        "dropout": {"min": 0.0, "max": 0.9},
+        "feature_dropout": {"min": 0.0, "max": 0.9},
+    },
+    "size": {  # An epoch's cost depends on the config.
+        **_DIGITS,
+        "width_scale": _log(0.125, 3.0),
+        "lr": _log(1e-5, 1e-1),
+        "weight_decay": _log(1e-6, 1e-1),
+    },
 }
-"""Each on a log scale."""
-CONSTANTS = {"data": "digits", "val_fraction": 0.3, "batch_size": 32, "batch_norm": True}
+"""The `parameters` of each search."""
 
 
 class Noted(ImageTrainable):

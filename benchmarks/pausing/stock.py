@@ -1,4 +1,4 @@
-"""`python stock.py SEED`: TPE with stopping ASHA. It saves no checkpoint and logs to no MLflow."""
+"""`python stock.py SEARCH SEED`: TPE with stopping ASHA, without checkpoints or MLflow."""
 
 import sys
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 import torch
-from noted import CONSTANTS, EPOCHS, SPACE, Noted
+from noted import EPOCHS, SEARCHES, Noted
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
@@ -19,13 +19,19 @@ def train(config: dict[str, Any]) -> None:
         tune.report(trainable.step())
 
 
+def domain(written: Any) -> Any:
+    if not isinstance(written, dict):
+        return written
+    return (tune.loguniform if written.get("log") else tune.uniform)(written["min"], written["max"])
+
+
 if __name__ == "__main__":
-    here, seed = Path.cwd(), int(sys.argv[1])
+    here, seed = Path.cwd(), int(sys.argv[2])
     ray.init("local", include_dashboard=False)
-    space = {name: tune.loguniform(*ends) for name, ends in SPACE.items()}
+    space = {name: domain(written) for name, written in SEARCHES[sys.argv[1]].items()}
     tune.Tuner(
         train,
-        param_space=space | CONSTANTS | {"epochs": EPOCHS, "seed": seed, "notes": f"{here}/notes"},
+        param_space=space | {"epochs": EPOCHS, "seed": seed, "notes": f"{here}/notes"},
         tune_config=tune.TuneConfig(
             metric="val_loss",
             mode="min",

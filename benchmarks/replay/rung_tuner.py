@@ -1,43 +1,49 @@
-"""Rung's production planner, as the simulation sees it."""
+"""Rung's production engine and planner, on the simulated backend."""
 
-import math
-from collections.abc import Sequence
+import tempfile
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from rung.backends.simulated import Epoch, SimulatedBackend
+from rung.engine.backend import Worker
+from rung.engine.engine import Engine
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
-from rung.trial import Report, Score, State
+from rung.store.folder import SearchFolder
+from rung.store.record import Header, Record
+from rung.worker.protocol import Leg, Offer
 
-from .tasks import Task
+from .simulation import Setting, Table
+from .tasks import Array, Task
 
 
-class Rung:
-    """With its defaults, but for `settings`. The budget is the whole table unless they set one."""
+def replay_rung(task: Task, seed: int, setting: Setting, is_class: bool, **keys: Any) -> Array:
+    """With the defaults, but for `keys`. An epoch that is trained again is paid for again."""
+    defaults = {
+        "trainable": "replay:Table",
+        "metric": {"name": "loss", "goal": "minimize"},
+        "parameters": {name: {"min": 0.0, "max": 1.0} for name in task.parameters},
+        "trials": len(task.points),
+        "epochs": task.epochs,
+        "seed": seed,
+    }
+    spec, table = Spec.model_validate(defaults | keys), Table(task, setting)
 
-    def __init__(self, task: Task, seed: int, can_pause: bool = True, **settings: Any) -> None:
-        self._names, self._can_pause = task.parameters, can_pause
-        self._epochs, self._time = task.epochs, 0
-        spec = {
-            "trainable": "replay:Table",
-            "metric": {"name": "loss", "goal": "minimize"},
-            "parameters": {name: {"min": 0.0, "max": 1.0} for name in task.parameters},
-            "trials": len(task.points),
-            "epochs": task.epochs,
-            "seed": seed,
-        }
-        self._planner = Planner(Spec.model_validate(spec | settings))
+    def metrics(number: int, epoch: int) -> dict[str, float]:
+        return {"loss": table.train(number, epoch)}
 
-    def next(self) -> tuple[int, Sequence[float]] | None:
-        if (trial := self._planner.next()) is None:
-            return None
-        return trial.number, [trial.params[name] for name in self._names]
+    def code(leg: Leg, epoch: int) -> Epoch:
+        table.take(leg.trial, [leg.config[name] for name in task.parameters])
+        return Epoch(partial(metrics, leg.trial, epoch), table.cost(leg.trial))
 
-    def report(self, number: int, epoch: int, loss: float, seconds: float) -> bool:
-        trial, self._time = self._planner.trials[number], self._time + 1
-        trial.seconds += seconds
-        score = None if math.isnan(loss) else Score(0, (loss,))
-        report, is_last = Report(epoch, self._time, {}, score), epoch == self._epochs
-        self._planner.report(trial, report, is_last=is_last, can_pause=self._can_pause)
-        if score is None:
-            self._planner.end(trial, State.DIVERGED)
-        return trial.state is State.RUNNING
+    with tempfile.TemporaryDirectory() as name:
+        folder, workers = SearchFolder(Path(name)), [Worker(str(i)) for i in range(setting.workers)]
+        record = Record.create(Path(":memory:"), Header("", "search", 0, spec.model_dump(), []))
+        backend = SimulatedBackend(
+            folder, workers, code, Offer.STATE if is_class else Offer.NOTHING
+        )
+        backend.engine = Engine(folder, record, spec, Planner(spec), backend, lambda: backend.now)
+        while not table.is_spent and backend.step():
+            pass
+    return table.regrets()

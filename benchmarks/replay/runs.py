@@ -47,11 +47,11 @@ def _one_epoch(task: Task, seed: int, setting: Setting) -> Array:
     return regrets
 
 
-def _rung(**settings: Any) -> Run:
+def _rung(is_class: bool = True, **keys: Any) -> Run:
     def run(task: Task, seed: int, setting: Setting) -> Array:
-        from .rung_tuner import Rung  # Syne Tune's environment need not have Rung.
+        from .rung_tuner import replay_rung  # Syne Tune's environment need not have Rung.
 
-        return replay(task, Rung(task, seed, **settings), setting)
+        return replay_rung(task, seed, setting, is_class, **keys)
 
     return run
 
@@ -72,7 +72,8 @@ PEERS = {
 }
 METHODS = PEERS | {
     "rung": Method("Rung", _rung(), "rung"),
-    "rung-stop": Method("Rung, a trainable that cannot pause", _rung(can_pause=False), "rung"),
+    "rung-parked": Method("Rung, a generator, four parked", _rung(False, max_parked=4), "rung"),
+    "rung-unparked": Method("Rung, a generator, none parked", _rung(False, max_parked=0), "rung"),
     "rung-random": Method("Rung, `method: random`", _rung(method="random"), "rung"),
 }
 

@@ -37,8 +37,10 @@ class Tables:
     def speedup(self) -> str:
         """How many times less training Rung's mean regret takes to fall to each peer's."""
         results, rows = self._results, []
-        ours, resampled = results["rung"].mean(axis=(0, 1)), _resampled(results["rung"])
-        for name in (name for name in PEERS if name in results):
+        pairs = [("rung", name) for name in PEERS]
+        pairs += [(name, "stock") for name in results if name not in (*PEERS, "rung")]
+        for own, name in (pair for pair in pairs if set(pair) <= results.keys()):
+            ours, resampled = results[own].mean(axis=(0, 1)), _resampled(results[own])
             theirs, cells = _resampled(results[name], seed=1), []
             for budget in self._shown:
                 ratio = budget / self._first_budget(ours, self._at(results[name], budget).mean())
@@ -46,7 +48,8 @@ class Tables:
                 low, high = np.quantile(ratios, [0.025, 0.975])
                 interval = f" ({low:.1f} to {high:.1f})" if results[name].shape[1] > 1 else ""
                 cells.append(f"{ratio:.1f}{interval}" if ratio else "not reached")
-            rows.append([METHODS[name].title, *cells])
+            title = METHODS[name].title if own == "rung" else f"Stock, by {METHODS[own].title}"
+            rows.append([title, *cells])
         head = ["Times less training to reach the regret of", *(f"at {b}" for b in self._shown)]
         return _table(head, rows)
 

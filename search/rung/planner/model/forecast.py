@@ -84,7 +84,7 @@ class Forecast:
         self._variances = posterior.variance(self._features, self._overlap)
         bounds = self.means + CAUTION * self._deviation(self._variances)
         rows, is_prior = curves.rows[self.rows], self.rows < curves.priors
-        order = np.lexsort((bounds, rows["violation"] > 0, is_prior, rows["has_failed"]))
+        order = np.lexsort((bounds, is_prior, rows["violation"] > 0, rows["has_failed"]))
         self._first = int(order[0])
         self.leaders = self.rows[order]
         """The most promising first."""
