@@ -37,6 +37,7 @@ from rung.network import LOOPBACK, is_about_network
 from rung.planner.planner import Planner
 from rung.processes import send, with_descendants
 from rung.results.ranking import rank, why_no_winner
+from rung.spec.grammar import parse_space
 from rung.spec.model import BUILT_IN, SAMPLERS, Spec
 from rung.store.files import describe_storage_fault, remove
 from rung.store.folder import SearchFolder
@@ -150,11 +151,14 @@ class Driver:
             programs=self._programs,
             env=env | self._env,
             seed=spec.seed,
-            metric=spec.metric[0].name,
+            objectives={metric.name: metric.goal for metric in spec.metric},
             progress=spec.progress,
             pip=spec.pip,
             reuses_process=self._backend.reuses_process,
             may_park=spec.parked_limit > 0,
+            written_for=spec.written_for,
+            given=tuple(p.name for p in parse_space(spec.parameters).parameters),
+            is_search=self._header.kind == "search",
         )
 
     def _repeat(self, chore: Callable[[], None]) -> None:

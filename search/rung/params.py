@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 Params = dict[str, Any]
@@ -43,6 +44,16 @@ def lookup(params: Mapping[str, Any], name: str) -> Any:
             raise KeyError(name)
         value = value[key]
     return value
+
+
+def as_written(params: Mapping[str, Any], names: Iterable[str]) -> Params:
+    """The parameters with those of the dotted `names` that they have unnested again."""
+    found: Params = {}
+    for name in names:
+        with suppress(KeyError):
+            found[name] = lookup(params, name)
+    covered = {name.partition(".")[0] for name in found}
+    return found | {name: value for name, value in params.items() if name not in covered}
 
 
 def varying(configs: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -89,6 +89,10 @@ class Trial:
     """How often it was started afresh after failing."""
     repeated: float = 0
     """Epochs that were trained a second time, for want of a checkpoint or a parked process."""
+    is_provisional: bool = False
+    """Its score is that of its reports, and the value that it will return is to replace that."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """What an Optuna objective has set with `set_user_attr`."""
     revision: int = 0
     curve: list[Report] = field(default_factory=list)
     """Empty unless it was asked for: most readers need only the fields above."""

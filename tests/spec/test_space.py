@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rung.params import identity
-from rung.spec.grammar import FieldError, parse_space
+from rung.spec.fields import FieldError
+from rung.spec.grammar import parse_space
 
 
 def test_nesting_and_conditions():

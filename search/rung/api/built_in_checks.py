@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rung.errors import InputError, did_you_mean
 from rung.params import Params, flatten, merged
-from rung.spec.misreadings import Doubt
+from rung.spec.fields import Doubt
 from rung.spec.model import BUILT_IN, Spec
 from rung.spec.space import Choice, Parameter
 

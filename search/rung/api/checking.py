@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rung.api.built_in_checks import built_in_doubts
-from rung.api.code_checks import missing_sampler, unmentioned
+from rung.api.code_checks import missing_sampler, other_tuners, unmentioned
 from rung.api.pretrained import fetch_pretrained
 from rung.api.request import Overrides, Request, SpecSource, read_request
 from rung.errors import InputError
@@ -14,12 +14,17 @@ from rung.network import cluster_address
 from rung.params import flatten
 from rung.planner.rungs import Rungs, epoch_range, expected_epochs, full_epochs, lengths
 from rung.results.types import Plan
-from rung.spec.grammar import FieldPath
+from rung.spec.fields import Doubt, FieldPath
 from rung.spec.idle_settings import idle_settings
 from rung.spec.loading import MOST_FAULTS, whereabouts
-from rung.spec.misreadings import Doubt, misreadings
+from rung.spec.misreadings import misreadings
 from rung.spec.model import BUILT_IN, Spec
+from rung.spec.sweep import sweep_doubts
 from rung.store.program import Program, find_program
+
+_UNKNOWN: dict[str | None, dict[str, str]] = {
+    "optuna": {"parameters": "whatever the objective suggests"}
+}
 
 logger = logging.getLogger("rung.spec")
 
@@ -33,7 +38,8 @@ def check(spec: SpecSource, overrides: Overrides = None) -> Plan:
         name=valid.name,
         method=valid.method,
         goal=[*map(str, valid.metric), *valid.constraints],
-        space={p.name: str(p) for p in valid.space.parameters},
+        space={p.name: str(p) for p in valid.space.parameters}
+        or _UNKNOWN.get(valid.written_for, {}),
         variants=list(valid.variants),
         trials=valid.budget * valid.repeats,
         rungs=list(Rungs.of(valid).epochs),
@@ -51,6 +57,8 @@ def vetted_program(request: Request, cluster: str | None) -> Program:
     """
     spec, is_built_in = request.spec, request.spec.trainable in BUILT_IN
     _voice(request, misread := list(misreadings(spec)))
+    if spec.written_for == "wandb" and request.source:
+        _voice(request, sweep_doubts(request.source.data().get("parameters")))
     _voice(request, missing_sampler(request, is_local=not cluster))
     if is_built_in:
         _voice(request, built_in_doubts(spec, request.file, None if cluster else request.folder))
@@ -58,6 +66,7 @@ def vetted_program(request: Request, cluster: str | None) -> Program:
         fetch_pretrained(spec, request.folder)
     program = find_program(spec, request.folder, is_pickled=request.pickled is not None)
     if not is_built_in:
+        _voice(request, other_tuners(request))
         told = {doubt.path for doubt in misread}
         _voice(request, (d for d in _unread(request, program) if d.path[:-1] not in told))
     is_open_ended = spec.is_open_ended and not is_built_in

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rung.api.request import Request
 from rung.errors import did_you_mean
-from rung.spec.misreadings import Doubt
+from rung.spec.fields import Doubt
 from rung.spec.model import SAMPLERS
 
 MOST_ENTRIES = 20_000
@@ -21,6 +21,9 @@ MOST_BYTES = 30_000_000
 _CONFIGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".gin")
 _CODE = (".py", ".pyx", ".sh", ".r", ".jl", ".lua", *_CONFIGS)
 _PASSED_ON = re.compile(r"[(,]\s*\*\*[\w.]*(conf|cfg|param)")
+_UNSUPPORTED_IN_SWEEPS = re.compile(
+    r"\buse_artifact\b|wandb\.(Api|restore)\b|wandb\.(integration\.)?keras\b|\bsync_tensorboard\b"
+)
 _SPEC_KEYS = re.compile(r"""["']?\b(metric|parameters|trainable|command)["']? ?:""")
 
 
@@ -40,6 +43,32 @@ def missing_sampler(request: Request, is_local: bool) -> Iterator[Doubt]:
         message = f"there is no module {module}; install it, or name a file as file.py:Name"
     if message:
         yield Doubt(("sampler",), message, is_refusal=True)
+
+
+def other_tuners(request: Request) -> Iterator[Doubt]:
+    """Code that is written for another tuner than the spec says, or needs what Rung lacks."""
+    spec = request.spec
+    module, _, name = (spec.trainable or "").rpartition(":")
+    files = (_file_of(word, request.folder) for word in (module, *(spec.command or [])))
+    text = "\n".join(_read(file) for file in files if os.path.isfile(file))  # noqa: PTH113
+    found = re.search(rf"^def {name}\(\s*(\w*)", text, re.M) if name else None
+    takes, key = found and found[1], ("trainable" if name else "command",)
+    message = None
+    if spec.written_for == "optuna" and text and not re.search(r"trial|suggest_", text):
+        key, message = (
+            ("parameters",),
+            "is missing; add it, unless the function is an Optuna objective",
+        )
+    elif not spec.written_for and takes == "trial" and "trial.suggest_" in text:
+        message = "is an Optuna objective; remove `parameters`, or add `written_for: optuna`"
+    elif not spec.written_for and takes == "" and "wandb" in text:
+        message = "is a function for a W&B agent; add `written_for: wandb`"
+    elif spec.written_for == "wandb" and (used := _UNSUPPORTED_IN_SWEEPS.search(text)):
+        message = f"uses {used[0]}, which is not supported; trials reach no W&B server"
+        yield Doubt(key, message)
+        return
+    if message:
+        yield Doubt(key, message, is_refusal=True)
 
 
 def unmentioned(

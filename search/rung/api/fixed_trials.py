@@ -75,7 +75,7 @@ class Changes:
 
 def require(search: Search, ability: str, remedy: str) -> None:
     abilities = search.record.header().abilities
-    if abilities is not None and ability not in abilities:
+    if abilities is not None and not {ability, f"{ability} in training"} & set(abilities):
         raise InputError(f"{search.id}: {remedy}")
 
 
@@ -116,12 +116,22 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
 def _params(pick: Pick, changes: Changes) -> Params:
     """Code that ran to its own end in the search does so again, unless it is given `epochs`."""
     is_given = {"epochs", "parameters.epochs"} & changes.params.keys()
-    is_bounded = is_given or pick.search.spec.last_epoch(pick.trial.params)
+    own = pick.trial.params
+    is_bounded = is_given or "epochs" in own or pick.search.spec.last_epoch(own)
     return {name: value for name, value in pick.params.items() if is_bounded or name != "epochs"}
 
 
 def _spec(source: Spec, changes: Changes, all_sources: list[Spec]) -> Spec:
-    kept = {"name", "trainable", "command", "script", "constraints", "epochs", "seed"}
+    kept = {
+        "name",
+        "trainable",
+        "command",
+        "script",
+        "written_for",
+        "constraints",
+        "epochs",
+        "seed",
+    }
     kept |= {"concurrency", "resources", "retries", "patience", "progress", "reuse_process"}
     data: dict[str, Any] = source.model_dump(include=kept)
     data["metric"] = [metric.model_dump(exclude={"target"}) for metric in source.metric]

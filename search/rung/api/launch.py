@@ -5,11 +5,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from rung.backends.tune.callbacks import Callbacks
 from rung.errors import InputError, SearchFailed, SearchStopped
 from rung.network import cluster_address
 from rung.results.search import Search
@@ -48,12 +51,15 @@ _MIRROR = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "OMP_NUM_THREADS": "1"}
 """MLflow's own retries could create a run twice. The mirror retries by itself, and looks first."""
 
 
-def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> Search:
+def launch(
+    folder: SearchFolder, lock: int, address: str | None, show: bool, callbacks: Sequence[Any] = ()
+) -> Search:
     """The caller holds the search's lock. Ctrl-C stops the search in good order, and is raised."""
     address = cluster_address(address)
     if address and address.startswith("ray://"):
         raise InputError(f"{address} is a Ray Client address; use http://HOST:8265 or HOST:6379")
     search = Search(folder)
+    watchers = Callbacks(callbacks, search)
     folder.stop_request.unlink(missing_ok=True)
     search.record.update(state=SearchState.RUNNING, message=None, started=None, ended=None)
     # Ray's sockets lie in here, and their paths may have only about 100 bytes.
@@ -64,6 +70,7 @@ def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> 
     with Progress(search, show) as progress:
         try:
             while not _has_ended(driver, progress.update()):
+                watchers.update()
                 if mirror.poll():
                     mirror = start_mirror(folder)
         except BaseException as interruption:
@@ -74,6 +81,7 @@ def launch(folder: SearchFolder, lock: int, address: str | None, show: bool) -> 
             _wind_up(search, driver, scratch)
             mirror.communicate()
             progress.finish()
+    watchers.finish()
     status = search.status()
     if status.state is SearchState.STOPPED:
         raise SearchStopped(f"stopped; `rung resume {search.id}` carries on")

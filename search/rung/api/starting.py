@@ -1,10 +1,13 @@
 """`run` and `submit`: from a spec to a search."""
 
+import re
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from rung.api.checking import vetted_program
 from rung.api.creating import create_record, keep_program
@@ -31,14 +34,18 @@ def run(
     *,
     address: str | None = None,
     progress: bool = True,
+    callbacks: Sequence[Any] = (),
 ) -> Search:
     """Searches in the foreground, on a private Ray unless `address` or RAY_ADDRESS names one.
 
     `spec` is a YAML file or a mapping, whose `trainable` may be the class or function itself.
     `overrides` sets dotted paths of the spec, as in `{"trials": 8}`.
+    `callbacks` are Ray Tune's, and are called in this process.
     Raises InputError for a wrong spec, and SearchFailed if there is no winner.
     """
     if jobs := Jobs.at(address):
+        if callbacks:
+            raise InputError("callbacks: are not supported through the Jobs API; use HOST:6379")
         search_id = submit(spec, overrides, address=address)
         jobs.wait(search_id, progress, lambda: stop(search_id, address=address))
         return open_search(search_id, address=address)
@@ -51,7 +58,7 @@ def run(
         _record(draft, search_id, request, program, env, priors)
     folder = home.folder(search_id)
     with folder.hold() as lock:
-        return launch(folder, lock, address, progress)
+        return launch(folder, lock, address, progress, callbacks)
 
 
 def submit(spec: SpecSource, overrides: Overrides = None, *, address: str | None = None) -> str:
@@ -87,6 +94,9 @@ def _record(
     header = Header(search_id, "search", time.time(), request.spec.model_dump(), [vars(program)])
     header.spec_file = str(request.file) if request.file and program.root else None
     header.overrides = {k: v for k, v in request.overrides.items() if k.split(".")[0] != "env"}
+    for stored in (header.spec, header.overrides) if request.spec.learn_from else ():
+        if "learn_from" in stored:  # A storage's URL may hold a password.
+            stored["learn_from"] = re.sub(r"(?<=://).*@|\?[^#]*", "", stored["learn_from"])
     with closing(create_record(draft, header, env)) as record:
         record.add_priors(priors)
 
@@ -96,6 +106,10 @@ def _priors(request: Request, address: str | None) -> list[Trial]:
     spec = request.spec
     if spec.learn_from is None:
         return []
+    if "://" in spec.learn_from:
+        from rung.results.study import trials_of_study
+
+        return trials_of_study(spec.learn_from, spec, request.folder)
     earlier, priors = open_search(spec.learn_from, address=address), []
     for old in earlier.recorded():
         trial = Trial(old.number, old.params, None, old.state)

@@ -18,7 +18,7 @@ from rung.store.files import remove
 from rung.store.folder import SearchFolder
 from rung.store.record import Record, SearchState
 from rung.trial import Metrics, State, Trial
-from rung.worker.protocol import Ending, Evaluation, Fault, Leg, Offer, Verdict
+from rung.worker.protocol import Ending, Evaluation, Fault, Leg, Offer, Suggestions, Verdict
 
 IMPORT_SECONDS = 300
 """Allowed on top of `trial_timeout` for fetching and importing the code."""
@@ -150,6 +150,16 @@ class Engine:
             self._advance()
         remove(self._folder.drafts / draft)
 
+    def note_suggestions(self, leg: int, suggestions: Suggestions) -> None:
+        run = self._runs[leg]
+        if not (run.leg.is_probe or run.is_cancelled or run.is_decided or self.result):
+            self._recorder.note_suggestions(run.trial, suggestions)
+            run.is_decided = run.trial.state is not State.RUNNING
+
+    def note_ability(self, name: str) -> None:
+        if name not in (abilities := self._record.header().abilities or []):
+            self._record.update(abilities=[*abilities, name])
+
     def park(self, leg: int, has_room: bool) -> None:
         """A paused trial waits in its process. Without room, it or another is dropped."""
         run = self._runs[leg]
@@ -258,6 +268,7 @@ class Engine:
                 checkpoint and not checkpoint.epoch and (trial.source or {}).get("changed")
             ),
             repeats_points=self._repeats_points,
+            implied=frozenset({"epochs", "seed"} - trial.params.keys()),
         )
         start = checkpoint.epoch if checkpoint else 0
         run = self._runs[leg.id] = _Run(leg, trial, worker, self._clock(), start, trial.epochs)

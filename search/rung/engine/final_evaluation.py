@@ -18,10 +18,11 @@ from rung.results.ranking import Candidate, rank, why_no_winner
 from rung.results.statistics import Estimate
 from rung.results.types import Finalist, Member, Outcome
 from rung.spec.model import Spec
-from rung.store.files import remove
+from rung.store.files import link_tree, remove
 from rung.store.folder import SearchFolder
 from rung.store.record import Header, Record
 from rung.trial import State, Trial
+from rung.worker.hooks import EXPORTED
 from rung.worker.protocol import Evaluation
 
 
@@ -48,6 +49,10 @@ def evaluations(folder: SearchFolder, record: Record) -> list[tuple[int, Evaluat
 def conclude(folder: SearchFolder, record: Record) -> None:
     """Records the outcome, and lays out the model for the mirror to log."""
     header, trials = record.header(), record.trials()
+    for trial in trials:  # Lightning's and Hugging Face's models are exported as they train.
+        exported = folder.checkpoint(trial.number, trial.kept_epoch or 0) / EXPORTED
+        if trial.kept_epoch and exported.exists() and not folder.evaluation(trial.number).exists():
+            link_tree(exported, folder.evaluation(trial.number))
     conclusion = _ensemble if header.kind == "ensemble" else _single
     record.update(outcome=asdict(conclusion(folder, header, trials)))
 
@@ -94,7 +99,10 @@ def _notes(
 ) -> Iterator[str]:
     """What the outcome lacks, or should not be trusted for."""
     facts, metric = _facts(folder, chosen[0]), spec.metric[0].name
-    if not facts.get("test") and not folder.model.exists():
+    if "unexported" in facts:
+        reason = facts["unexported"]
+        yield f"Only a checkpoint was logged: the model did not run on one input ({reason})."
+    elif not facts.get("test") and not folder.model.exists():
         yield "Only a checkpoint was logged: a test and a model need a class (`test`, `export`)."
     elif not facts.get("test"):
         yield "Nothing was tested: the trainable has no `test` method."

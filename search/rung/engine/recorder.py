@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from rung.engine.shelf import Shelf
+from rung.params import merged
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
 from rung.store.record import Record
 from rung.trial import Metrics, Report, State, Trial
-from rung.worker.protocol import Offer
+from rung.worker.protocol import Offer, Suggestions
 
 
 @dataclass
@@ -96,6 +97,24 @@ class Recorder:
         self._shelf.adopt(trial, epoch, draft, can_resume)
         self._commit(trial)
 
+    def note_suggestions(self, trial: Trial, given: Suggestions) -> None:
+        """What an objective returns is its score, whatever it has reported on the way."""
+        goal, params = self._spec.goal, merged({}, given.params)
+        if self._spec.method == "grid":
+            trial.params = merged(trial.params, params)
+        elif space := self._planner.revise(trial, params, given.asked):
+            self._record.update(spec=self._record.header().spec | {"suggested": space})
+        trial.attributes, trial.is_provisional = given.attributes, given.result is None
+        if given.result and goal.diverged(given.result):
+            self._decide(trial, State.DIVERGED, f"it returned {given.result}")
+        elif given.result and not trial.until:
+            trial.metrics = self._latest[trial.number] | given.result
+            if score := goal.score(trial.metrics, trial.metrics):
+                trial.score = score._replace(violation=score.violation + given.violation)
+            alike = [report.epoch for report in trial.curve if report.score == trial.score]
+            trial.best_epoch = min(alike, default=trial.epochs)
+        self._commit(trial)
+
     def undo(self, trial: Trial) -> None:
         """Forgets a report whose checkpoint never came. The caller sets the trial's state next."""
         if unsaved := self._unsaved.pop(trial.number, None):
@@ -139,7 +158,8 @@ class Recorder:
             self._shelf.sweep(trial)
 
     def _meets_target(self, trial: Trial) -> bool:
-        return bool(trial.score and trial.state.can_win and self._spec.goal.reached(trial.score))
+        is_sure = trial.state.can_win and not trial.is_provisional
+        return bool(trial.score and is_sure and self._spec.goal.reached(trial.score))
 
     def _decide(self, trial: Trial, state: State, error: str | None = None) -> None:
         has_ended_well = state in (State.COMPLETED, State.STOPPED)
@@ -155,7 +175,7 @@ class Recorder:
 
     def _missing_metric(self, trial: Trial, state: State) -> str | None:
         """A constraint that is measured only at the end is not missing from a trial cut short."""
-        if trial.until or (state is State.STOPPED and trial.score):
+        if trial.until or (state is State.STOPPED and (trial.score or trial.is_provisional)):
             return None
         seen = self._latest.get(trial.number, {})
         if missing := [name for name in self._spec.goal.names if name not in seen]:

@@ -1,5 +1,6 @@
 """The search space in Optuna's terms."""
 
+import re
 from typing import Any
 
 import optuna
@@ -46,6 +47,15 @@ class Distributions:
         return self._space.draw(pick)
 
 
+def label(choice: Any) -> Any:
+    """What a record holds for one of an objective's choices, which may be any object."""
+    if choice is None or isinstance(choice, str | int | float):
+        return choice
+    if hasattr(choice, "ndim") and not choice.ndim:
+        return choice.item()
+    return getattr(choice, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(choice))
+
+
 def _distribution(domain: Choice | Range) -> BaseDistribution:
     if isinstance(domain, Choice):
         values = domain.values
@@ -53,6 +63,8 @@ def _distribution(domain: Choice | Range) -> BaseDistribution:
         is_distinct = is_plain and len(set(values)) == len(values)  # `1 == True`.
         return CategoricalDistribution(values if is_distinct else list(map(identity, values)))
     high = domain.value_at(domain.high)
+    if domain.log and domain.shape:  # Optuna has no steps on a log scale. `value_at` rounds.
+        return FloatDistribution(domain.low, high, log=True)
     if domain.integer:
         return IntDistribution(int(domain.low), high, domain.log, int(domain.step or 1))
     return FloatDistribution(domain.low, high, domain.log, domain.step)

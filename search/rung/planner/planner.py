@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from rung.params import Params
+from rung.params import Params, identity
 from rung.planner.model.cube import Cube
 from rung.planner.model.curves import Curves
 from rung.planner.model.forecast import Forecast
@@ -16,6 +16,7 @@ from rung.planner.schedulers.adaptive import AdaptiveAsha
 from rung.planner.schedulers.asha import FixedAsha
 from rung.planner.schedulers.standings import Standings
 from rung.spec.model import Spec
+from rung.spec.suggested import Section, widened, with_conditions
 from rung.trial import Report, State, Trial
 
 PARETO_REDUCTION = 3
@@ -38,14 +39,13 @@ class Planner:
         priors: Iterable[Trial] = (),
         sampler: SamplerSource | None = None,
     ) -> None:
-        self._spec, self._cube, self._priors = spec, Cube(spec.space), list(priors)
-        self._proposer = Proposer(spec, self._cube, self._priors, sampler)
+        self._priors, self._sampler = list(priors), sampler
         self._overall = Standings(len(spec.metric))
         self._running: set[int] = set()
         self._first = math.inf, 1.0  # The time and the epoch of the first score.
         self._furthest = self._longest_completed = 0.0
         self.trials: list[Trial] = []
-        self._lay_out(Rungs.of(spec))
+        self._adopt(spec, Rungs.of(spec))
         for trial in history:
             self._add(trial)
         waiting = (State.RUNNING, State.CANCELLED)
@@ -84,6 +84,21 @@ class Planner:
             if not (is_spared or self._scheduler.goes_on(trial, self._left, can_pause)):
                 self._set(trial, State.PAUSED if can_pause else State.STOPPED)
         return trial.state
+
+    def revise(self, trial: Trial, params: Params, asked: Section) -> Section | None:
+        """An objective has asked for these, and got `params`. Returns the space, if that is new."""
+        spec, is_moved = self._spec, identity(params) != identity(trial.params)
+        trial.params, section = params, widened(spec.suggested, asked)
+        if not is_moved and section == widened(spec.suggested, {}):
+            return None
+        told = [t.params for t in self.trials if t is trial or (t.score and t.state.can_win)]
+        section = with_conditions(section, told)
+        if section == spec.suggested:
+            self._proposer.move(trial)
+            self._prospects.curves.move(trial)
+            return None
+        self._adopt(Spec.model_validate(spec.model_dump() | {"suggested": section}), self.rungs)
+        return section
 
     def end(self, trial: Trial, state: State) -> None:
         """The trial ended for a reason of its own. This overrides the last verdict."""
@@ -202,6 +217,14 @@ class Planner:
             length *= 2
         if (rungs := Rungs.of(self._spec, self._first[1], length)) != self.rungs:
             self._lay_out(rungs)
+
+    def _adopt(self, spec: Spec, rungs: Rungs) -> None:
+        self._spec, self._cube = spec, Cube(spec.space)
+        self._proposer = Proposer(spec, self._cube, self._priors, self._sampler)
+        for trial in self.trials:
+            self._proposer.add(trial, self._config(trial))
+            self._proposer.update(trial)
+        self._lay_out(rungs)
 
     def _lay_out(self, rungs: Rungs) -> None:
         spec, stopping = self._spec, self._spec.early_stopping

@@ -43,7 +43,7 @@ class Proposer:
         self._stateful = _made(source, spec.seed) if source else None
         known = (self._completed(given, index) for index, given in enumerate(spec.start_with))
         self.known = list({identity(params): params for params in known}.values())
-        self.size = len(self._grid.cells) if spec.method == "grid" else spec.space.size
+        self.size = len(self._grid.cells) if spec.method == "grid" else spec.size
         for prior in priors if spec.sampler else ():
             self.study.tell(self.study.add(prior.params), [prior])
 
@@ -52,15 +52,19 @@ class Proposer:
         index, spec = len(self._configs), self._spec
         if index < len(self.known):
             return self.known[index], next(iter(spec.changes))
-        if spec.method != "grid":
+        is_optunas = spec.method == "bayes" or (spec.method == "random" and spec.space.is_even)
+        if is_optunas and self._cube.names:
             self._asked, params = self._ask(self._sampler(prospects))
             if self._is_new(params):
                 return params, None
             self.study.discard(self._asked)
             self._asked = None
-            for attempt in count() if self.size > MAX_CELLS else range(RANDOM_ATTEMPTS):
+        if spec.method != "grid":
+            for attempt in count() if spec.space.size > MAX_CELLS else range(RANDOM_ATTEMPTS):
                 if self._is_new(params := self._cube.config(self._draw(f"{index} {attempt}"))):
                     return params, None
+            if spec.written_for == "optuna":  # It may ask for more, which its trial then draws.
+                return params, None
         self._asked = self._ask(self._grid)[0]
         return self._grid.next_cell().params, self._grid.next_cell().variant
 
@@ -78,6 +82,12 @@ class Proposer:
     def update(self, trial: Trial) -> None:
         """The trial's curve or state has changed."""
         self._untold.add(trial.number // self._spec.repeats)
+
+    def move(self, trial: Trial) -> None:
+        """The trial's parameters have changed. It has no repeats."""
+        self.study.discard(self._configs[trial.number][0])
+        self._configs[trial.number] = self.study.add(trial.params), [trial]
+        self._seen.add(identity(trial.params))
 
     def tell_all(self) -> None:
         for index in sorted(self._untold):
@@ -109,7 +119,8 @@ class Proposer:
         """A known config, with random values for the parameters that it leaves out."""
         fixed = self._spec.space.locate(merged({}, given))
         drawn = self._cube.coordinates(self._draw(f"known {index}"))
-        return self._spec.space.draw(lambda p: fixed.get(p.name, drawn[p.name]))
+        params = self._spec.space.draw(lambda p: fixed.get(p.name, drawn[p.name]))
+        return merged(params, given) if self._spec.written_for == "optuna" else params
 
     def _draw(self, key: str) -> np.ndarray:
         return np.random.default_rng(self._seed(key)).random(len(self._cube.names))

@@ -99,7 +99,7 @@ def lengths(spec: Spec) -> list[int]:
     """The lengths that trials may have; of a range, its two ends."""
     searched: list[Any] = [spec.config({})["epochs"]]
     for p in spec.space.parameters:
-        if p.name == "epochs":
+        if p.name == "epochs" and spec.varies_epochs:
             domain = p.domain
             ends = domain.values if isinstance(domain, Choice) else [domain.low, domain.high]
             searched = [int(end) for end in ends] + (searched if p.when else [])

@@ -85,5 +85,6 @@ def _place(candidate: Candidate, over_seeds: bool) -> tuple[object, ...]:
         return (True, *_trial_place(candidate.leader))
     # One lucky seed of an unfinished config must not outrank a whole mean.
     is_partial = over_seeds and any(trial.state != State.COMPLETED for trial in candidate.trials)
+    is_partial |= any(trial.is_provisional for trial in candidate.trials)
     first = min(trial.number for trial in candidate.trials)
     return False, candidate.score.violation, is_partial, candidate.score.losses, first

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rung.errors import InputError, SearchFailed
 from rung.results.collapse import collapse
@@ -25,6 +25,7 @@ from rung.store.record import Record, SearchState
 from rung.trial import State, Trial
 
 if TYPE_CHECKING:
+    import optuna
     import pandas
 
 _ROWS_IN_A_NOTEBOOK = 10
@@ -87,7 +88,10 @@ class Search:
     def recorded(self) -> list[Trial]:
         """The record's own rows, by trial number."""
         revision = max((trial.revision for trial in self._trials.values()), default=0)
-        self._trials |= {trial.number: trial for trial in self.record.trials(revision)}
+        changed = {trial.number: trial for trial in self.record.trials(revision)}
+        self._trials |= changed
+        if changed and "spec" in vars(self) and self.spec.written_for == "optuna":
+            del self.spec  # Its space may have grown.
         return list(self._trials.values())
 
     def state(self) -> SearchState:
@@ -154,6 +158,15 @@ class Search:
 
         curves = ((trial, self.record.curve(trial.number)) for trial in self.trials(top))
         return pandas.DataFrame(curve_columns(curves))
+
+    def study(self, storage: Any = None) -> "optuna.Study":
+        """The search as an Optuna study, with a trial for each config and the same winner.
+
+        Given a `storage`, such as `sqlite:///study.db`, it is saved there under the search's id.
+        """
+        from rung.results.study import as_study
+
+        return as_study(self.id, self.candidates(), self.spec, self.record, storage)
 
     def size(self) -> int:
         """Its bytes on the disk. MLflow's local checkpoints are the same files."""

@@ -8,34 +8,25 @@ from typing import Any
 
 from rung.errors import did_you_mean
 from rung.params import identity, is_number
+from rung.spec.distributions import is_distribution, parse_distribution
+from rung.spec.fields import FieldError, FieldPath
 from rung.spec.space import COUNTLESS, Choice, Parameter, Range, Space
 
 MAX_CELLS = 100_000
 
-FieldPath = tuple[str | int, ...]
-
 _FORMS = {
     "value": {"value", "when"},
-    "values": {"values", "when"},
+    "values": {"values", "probabilities", "when"},
     "min": {"min", "max", "log", "step", "when"},
 }
 _OTHER_SPELLINGS = {
-    "distribution": "write `min` and `max`, with `log: true` for a log scale",
-    "q": "Rung calls it `step`",
+    "q": "write `step`, or name a `distribution`",
     "low": "Rung calls it `min`",
     "high": "Rung calls it `max`",
     "choices": "Rung calls it `values`",
     "grid_search": "Rung calls it `values`, with `method: grid`",
     "parameters": "nest parameters directly, without this key",
 }
-
-
-class FieldError(ValueError):
-    """A fault in the field at `path`; the loader adds the file and the line."""
-
-    def __init__(self, path: FieldPath, message: str) -> None:
-        super().__init__(message)
-        self.path = path
 
 
 def parse_space(section: Mapping[str, Any]) -> Space:
@@ -78,6 +69,8 @@ def _walk(group: Mapping[str, Any], path: FieldPath) -> Iterator[tuple[FieldPath
             raise FieldError(here, message)
         if not isinstance(node, Mapping) or not node:
             yield here, Parameter(name, Choice([node]))
+        elif is_distribution(node):
+            yield here, Parameter(name, parse_distribution(node, here), _conditions(node, here))
         elif node.keys() & {"value", "values", "min", "max"}:
             yield here, Parameter(name, _domain(node, here), _conditions(node, here))
         else:
@@ -108,7 +101,17 @@ def _domain(node: Mapping[str, Any], path: FieldPath) -> Choice | Range:
     values = node["values"]
     if not isinstance(values, list) or not values:
         raise FieldError((*path, "values"), f"{values!r} is not a list of choices, such as [1, 2]")
-    return Choice(list({identity(value): value for value in values}.values()))
+    distinct = {identity(value): value for value in values}
+    if (given := node.get("probabilities")) is None:
+        return Choice(list(distinct.values()))
+    is_fit = isinstance(given, list) and len(given) == len(values) and all(map(is_number, given))
+    if not (is_fit and min(given) >= 0 and math.isclose(sum(given), 1, abs_tol=0.02)):
+        message = f"{given!r:.80} is not a number for each of the `values`, which sum to 1"
+        raise FieldError((*path, "probabilities"), message)
+    shares: dict[str, float] = {}
+    for key, share in zip(map(identity, values), given, strict=True):
+        shares |= {key: shares.get(key, 0) + share / sum(given)} if share else {}
+    return Choice([distinct[key] for key in shares], list(shares.values()))
 
 
 def _range(node: Mapping[str, Any], path: FieldPath) -> Choice | Range:
@@ -128,7 +131,7 @@ def _range(node: Mapping[str, Any], path: FieldPath) -> Choice | Range:
         message = f"a log scale cannot start at {low}; use a small positive number, such as 1e-6"
         raise FieldError((*path, "min"), message)
     if step is not None and log:
-        raise FieldError((*path, "step"), "does not go with `log: true`; list the `values` instead")
+        raise FieldError((*path, "step"), "does not go with `log: true`; use q_log_uniform_values")
     if step is not None and step <= 0:
         raise FieldError((*path, "step"), f"{step} is not above 0")
     if (high - low) / (step or 1) > COUNTLESS and (step or type(high - low) is int):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from rung.spec.misreadings import Doubt
+from rung.spec.fields import Doubt
 from rung.spec.model import Spec
 
 _USUAL_GOALS = {
@@ -17,10 +17,14 @@ def idle_settings(spec: Spec, longest: float) -> Iterator[Doubt]:
     yield from _endings(spec, longest)
     yield from _conditions(spec)
     yield from _metrics(spec)
-    if spec.epochs and any(p.name == "epochs" and not p.when for p in spec.space.parameters):
+    is_given = any(p.name == "epochs" and not p.when for p in spec.space.parameters)
+    if spec.epochs and spec.varies_epochs and is_given:
         yield Doubt(("epochs",), "has no effect, as `epochs` is a parameter too; keep one")
     if spec.trainable and spec.script.model_dump(exclude_defaults=True):
         yield Doubt(("script",), "has no effect on a `trainable`; it is for a `command`")
+    if spec.written_for == "optuna" and (spec.method == "grid" or spec.repeats > 1):
+        key, remedy = ("method", "bayes or random") if spec.repeats == 1 else ("repeats", "1")
+        yield Doubt((key,), f"is not supported for an Optuna objective; write {remedy}", True)
     if spec.variants and spec.budget < len(spec.changes):
         message = f"{spec.trials} is too few to train the baseline and every variant; remove it"
         yield Doubt(("trials",), message)

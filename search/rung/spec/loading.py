@@ -11,8 +11,10 @@ from pydantic_core import ErrorDetails
 
 from rung.errors import InputError, did_you_mean
 from rung.params import with_value
-from rung.spec.grammar import FieldError, FieldPath
+from rung.spec.fields import FieldError, FieldPath
 from rung.spec.model import Spec
+from rung.spec.param_space import from_tune
+from rung.spec.sweep import from_sweep, is_sweep
 from rung.spec.yaml_text import MAX_DEPTH, MAX_VALUES, line_of, parse_yaml
 
 MAX_BYTES = 200_000
@@ -20,7 +22,6 @@ MOST_FAULTS = 10
 """How many of a spec's faults are listed."""
 
 _OTHER_SPELLINGS = {
-    "program": "command",
     "run_cap": "trials",
     "num_samples": "trials",
     "n_trials": "trials",
@@ -32,7 +33,6 @@ _OTHER_SPELLINGS = {
     "eta": "reduction",
     "reduction_factor": "reduction",
     "project": "name",
-    "param_space": "parameters",
     "direction": "goal",
 }
 
@@ -52,12 +52,15 @@ class SpecFile(NamedTuple):
             raise InputError(f"{path}: over the limit of {MAX_BYTES:,} bytes for a spec")
         return cls(path, text)
 
-    def spec(self, overrides: Mapping[str, Any] | None = None) -> Spec:
+    def data(self) -> dict[str, Any]:
         data = parse_yaml(self.text, str(self.path))
         if not isinstance(data, dict):
             needs = "`trainable`, `metric` and `parameters`"
             raise InputError(f"{self.path}: not a spec; it needs {needs}")
-        return build_spec({"name": self.path.stem, **data}, overrides, self)
+        return {"name": self.path.stem, **data}
+
+    def spec(self, overrides: Mapping[str, Any] | None = None) -> Spec:
+        return build_spec(self.data(), overrides, self)
 
 
 def load_spec(path: Path, overrides: Mapping[str, Any] | None = None) -> Spec:
@@ -88,10 +91,11 @@ def build_spec(
 ) -> Spec:
     """Validates `data` after setting each dotted name in `overrides`."""
     overrides = plain(overrides or {})
-    for name, value in overrides.items():
-        data = with_value(data, name, value)
     try:
+        data = _in_own_terms(data, overrides)
         return Spec.model_validate(plain(data))
+    except FieldError as error:
+        raise InputError(f"{whereabouts(error.path, overrides, source)}: {error}") from None
     except ValidationError as invalid:
         lines = []
         for details in invalid.errors()[:MOST_FAULTS]:
@@ -100,6 +104,17 @@ def build_spec(
                 path = ("metric", *path[2:])
             lines.append(f"{whereabouts(path, overrides, source)}: {message}")
         raise InputError("\n".join(lines)) from None
+
+
+def _in_own_terms(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Another tuner's search as a spec, with the overrides."""
+    data = from_tune(data) if "param_space" in data else data
+    reference = overrides.get("trainable", data.get("trainable"))
+    if "parameters" not in data and isinstance(reference, str) and ":" in reference:
+        data = {"written_for": "optuna", **data}
+    for name, value in overrides.items():
+        data = with_value(data, name, value)
+    return from_sweep(plain(data)) if is_sweep(data) else data
 
 
 def whereabouts(path: FieldPath, overrides: Iterable[str], source: SpecFile | None) -> str:
@@ -161,4 +176,4 @@ def _keys_beside(path: FieldPath) -> list[str]:
         annotation = Spec.model_fields[str(path[0])].annotation
         options = (annotation, *get_args(annotation))
         section = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
-    return list(section.model_fields)
+    return [key for key in section.model_fields if key != "suggested"]

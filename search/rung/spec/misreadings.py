@@ -5,19 +5,12 @@ These are no part of a spec's validity, so that a recorded search opens whatever
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from rung.params import flatten, identity, is_number
-from rung.spec.grammar import FieldPath
+from rung.spec.distributions import is_distribution
+from rung.spec.fields import Doubt, FieldPath
 from rung.spec.model import Spec
-
-
-class Doubt(NamedTuple):
-    path: FieldPath
-    message: str
-    is_refusal: bool = False
-    """Otherwise it is a warning, as the spec may be meant as it stands."""
-
 
 _OUR_FORMS = "write {min: A, max: B}, with `log: true` for a log scale, or {values: [...]}"
 _LOWER = re.compile(r"(min|minimum|low|lower|lo|lb)(val|value|bound)?")
@@ -61,7 +54,7 @@ def _in_parameter(node: Any, path: FieldPath) -> Iterator[Doubt]:
     """`{value: ...}` is how to say that something is meant as it stands."""
     if not isinstance(node, Mapping):
         yield from _in_scalar(node, path)
-    elif "value" in node:
+    elif "value" in node or is_distribution(node):
         return
     elif "values" in node:
         yield from _in_choices(node["values"], (*path, "values"))

@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from rung.errors import did_you_mean
 from rung.params import Params, flatten, identity, lookup, merged
+from rung.spec.fields import FieldError
 from rung.spec.goal import Constraint, Goal, Metric, Section
-from rung.spec.grammar import MAX_CELLS, FieldError, parse_space
+from rung.spec.grammar import MAX_CELLS, parse_space
 from rung.spec.space import Choice, Space
 
 BASELINE = "baseline"
@@ -116,6 +118,8 @@ class Spec(Section):
     """A script to run in place of a trainable, such as [python, train.py]."""
     script: Script = Script()
     """How `command` takes parameters and prints metrics."""
+    written_for: Literal["optuna", "wandb"] | None = None
+    """For an `objective(trial)`, or code that calls `wandb`. Default: told from the spec."""
     method: Literal["grid", "random", "bayes"] = "bayes"
     """Default: bayes, or grid if there are variants or nothing to search."""
     sampler: str | None = None
@@ -167,21 +171,27 @@ class Spec(Section):
     """Extra packages for the workers."""
     env: dict[str, str | int | float] = Field(default={}, exclude=True, repr=False)
     """Environment variables for trials. `${NAME}` copies one of yours. Never recorded."""
-    parameters: dict[str, Any]
-    """Constants, {values: [...]}, {min, max, log, step}, or groups of these."""
+    parameters: dict[str, Any] = {}
+    """Constants, {values: [...]}, {min, max, log, step}, {distribution}, or groups of these."""
+    suggested: SkipJsonSchema[dict[str, dict[str, Any]]] = {}
+    """What an Optuna objective has asked for so far. The search fills it in."""
     variants: dict[str, dict[str, Any]] = {}
     """Named changes to the baseline that `parameters` describes."""
     start_with: list[dict[str, Any]] = []
     """Configs to try first."""
     learn_from: str | None = None
-    """An earlier search, whose results inform this one."""
+    """An earlier search, or an Optuna storage's URL, whose results inform this one."""
 
     @model_validator(mode="before")
     @classmethod
     def _fill_defaults(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(data.get("parameters"), dict):
+        if not isinstance(data, dict) or not isinstance(data.get("parameters", {}), dict):
             return data
-        if "method" not in data:
+        if data.get("written_for") == "optuna":
+            data = {"method": "bayes", **data}
+        elif "parameters" not in data:
+            raise FieldError(("parameters",), "is missing; add it")
+        elif "method" not in data:
             is_table = data.get("variants") or not parse_space(data["parameters"]).searched
             data = {**data, "method": "grid" if is_table else "bayes"}
         in_full = data["method"] == "grid" or data.get("repeats", 1) != 1
@@ -189,7 +199,17 @@ class Spec(Section):
 
     @cached_property
     def space(self) -> Space:
-        return parse_space(self.parameters)
+        if not self.suggested:
+            return parse_space(self.parameters)
+        given = {p.name for p in parse_space(self.parameters).parameters}
+        learnt = {name: node for name, node in self.suggested.items() if name not in given}
+        return parse_space(self.parameters | learnt)
+
+    @cached_property
+    def size(self) -> float:
+        """How many configs there are. An objective may always ask for more than it has so far."""
+        is_open = self.written_for == "optuna" and self.method != "grid"
+        return math.inf if is_open else self.space.size * len(self.changes)
 
     @cached_property
     def goal(self) -> Goal:
@@ -204,7 +224,7 @@ class Spec(Section):
     def budget(self) -> int:
         """The most configs that the search tries. Each takes `repeats` trials."""
         wanted = self.trials or (MAX_CELLS if self.method == "grid" else 32)
-        return int(min(wanted, self.space.size * len(self.changes)))
+        return int(min(wanted, self.size))
 
     def config(self, params: Params) -> Params:
         """What the trainable gets for these parameters."""
@@ -212,7 +232,7 @@ class Spec(Section):
 
     def last_epoch(self, params: Params) -> int | None:
         """Where a trial with these parameters must end, if the spec says."""
-        return params.get("epochs", self.epochs)
+        return self.epochs if self.written_for else params.get("epochs", self.epochs)
 
     @property
     def parked_limit(self) -> int:
@@ -222,7 +242,8 @@ class Spec(Section):
 
     @cached_property
     def varies_epochs(self) -> bool:
-        return bool(self._extremes("epochs"))
+        """In code for another tuner, a parameter `epochs` need not count what the code reports."""
+        return not self.written_for and bool(self._extremes("epochs"))
 
     @property
     def is_open_ended(self) -> bool:
@@ -240,7 +261,7 @@ class Spec(Section):
             except ValueError as error:
                 raise FieldError(("constraints", index), str(error)) from None
         for name, least in (("epochs", 1), ("seed", 0)):
-            for path, value in self._extremes(name):
+            for path, value in () if self.written_for else self._extremes(name):
                 if type(value) is not int or not least <= value < 2**31:
                     raise FieldError(path, f"{value!r} is not a whole number from {least} up")
         return self
@@ -262,6 +283,8 @@ class Spec(Section):
             message = "give exactly one of `trainable: file.py:Name` and `command: [python, x.py]`"
             raise FieldError(("trainable",), message)
         name = self.trainable
+        if self.written_for == "optuna" and ":" not in (name or ""):
+            raise FieldError(("written_for",), "needs `trainable: file.py:objective`")
         if name is not None and name not in BUILT_IN and not re.fullmatch(r".+:\w+", name):
             message = f"{name!r} is not image, text, file.py:Name or package.module:Name"
             raise FieldError(("trainable",), message)
@@ -290,20 +313,19 @@ class Spec(Section):
             raise FieldError(("early_stopping",), message)
         if self.repeats > 1 and self._extremes("seed"):
             raise FieldError(("repeats",), "varies the seed; remove `seed` from the parameters")
-        cells = self.space.size * len(self.changes)
         if self.method != "grid":
             return
         for p in self.space.searched:
             if p.domain.size == math.inf:
                 message = "a grid cannot cover a continuous range; add `step`, or list `values`"
                 raise FieldError(("parameters", *p.name.split(".")), message)
-        if cells > MAX_CELLS:
-            message = f"a grid of {cells:,} cells is over the limit of {MAX_CELLS:,}; use bayes"
+        if self.size > MAX_CELLS:
+            message = f"a grid of {self.size:,} cells is over the limit of {MAX_CELLS:,}; use bayes"
             raise FieldError(("method",), message)
 
     def _check_known_configs(self) -> None:
         domains = {p.name: p.domain for p in self.space.parameters}
-        for index, known in enumerate(self.start_with):
+        for index, known in enumerate([] if self.written_for == "optuna" else self.start_with):
             nested = merged({}, known)
             for given in flatten(nested):
                 name = next((n for n in domains if f"{given}.".startswith(f"{n}.")), None)

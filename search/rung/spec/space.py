@@ -25,6 +25,8 @@ class Choice:
     """One of a list of values. A constant is a choice of one."""
 
     values: Sequence[Any]
+    probabilities: Sequence[float] | None = None
+    """How likely each is to be drawn, if they are not all alike."""
 
     @property
     def size(self) -> float:
@@ -48,6 +50,20 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Shape:
+    """How values are drawn from `start` to `end`, before they are rounded to a range's steps."""
+
+    kind: str
+    """uniform, normal or beta."""
+    start: float
+    end: float
+    log: bool
+    first: float
+    second: float
+    """Its mean and its standard deviation, or a beta distribution's a and b."""
+
+
+@dataclass(frozen=True)
 class Range:
     """Numbers from `low` to `high`, both included. `step` is None only if it is continuous."""
 
@@ -56,12 +72,14 @@ class Range:
     log: bool = False
     step: float | None = None
     integer: bool = False
+    shape: Shape | None = None
+    """None if all parts of the range are equally likely, on its own scale."""
 
     @property
     def size(self) -> float:
         if self.step is None:
             return math.inf
-        return int((_exact(self.high) - _exact(self.low)) / _exact(self.step)) + 1
+        return int((exact(self.high) - exact(self.low)) / exact(self.step)) + 1
 
     def coordinates(self) -> Iterator[float]:
         return (self.value_at(self.low + i * (self.step or 0)) for i in range(int(self.size)))
@@ -72,7 +90,7 @@ class Range:
         if self.step is None:
             return float(value)
         steps = min(round((value - self.low) / self.step), int(self.size) - 1)
-        return (int if self.integer else float)(_exact(self.low) + steps * _exact(self.step))
+        return (int if self.integer else float)(exact(self.low) + steps * exact(self.step))
 
     def locate(self, value: Any) -> float | None:
         return self.value_at(value) if is_number(value) and self.value_at(value) == value else None
@@ -87,11 +105,15 @@ class Range:
         return (self.scaled(value) - start) / ((self.scaled(self.high) - start) or 1)
 
     def __str__(self) -> str:
-        scale = ", log scale" if self.log else f", step {self.step:g}" if self.step else ""
+        shape, is_log = self.shape, self.shape.log if self.shape else self.log
+        scale = ", log scale" if is_log else ""
+        scale += f", step {self.step:g}" if self.step and (shape or not is_log) else ""
+        if shape and shape.kind != "uniform":
+            scale += f", {shape.kind}({shape.first:g}, {shape.second:g})"
         return f"{'integers ' if self.integer else ''}{self.low:g} to {self.high:g}{scale}"
 
 
-def _exact(number: float) -> Decimal:
+def exact(number: float) -> Decimal:
     return Decimal(str(number))
 
 
@@ -123,6 +145,12 @@ class Space:
     def searched(self) -> list[Parameter]:
         """The parameters that have more than one value."""
         return [p for p in self.parameters if p.domain.size > 1]
+
+    @cached_property
+    def is_even(self) -> bool:
+        """Whether no parameter makes some of its values likelier than others."""
+        domains = (p.domain for p in self.searched)
+        return not any(d.probabilities if isinstance(d, Choice) else d.shape for d in domains)
 
     def draw(self, pick: Callable[[Parameter], float]) -> Params:
         """One config. `pick` gives a coordinate for each searched parameter that applies."""

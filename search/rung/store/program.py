@@ -42,6 +42,8 @@ class Program:
     """For each parameter value that names a file or a folder, where that lies."""
     implied: list[str] = field(default_factory=list)
     """Which of `epochs` and `seed` are not parameters, so that a script is not given them."""
+    names: list[str] = field(default_factory=list)
+    """The top of the spec's `parameters` as written, where a name may have dots."""
 
     def entry_files(self, root: Path) -> list[Path]:
         """The files of code that the spec names, in the project or in a copy of it."""
@@ -72,6 +74,7 @@ def find_program(spec: Spec, folder: Path, *, is_pickled: bool = False) -> Progr
         workdir=folder.relative_to(root).as_posix(),
         data=find_data([values, spec.variants], folder),
         implied=[name for name in ("epochs", "seed") if name not in declared],
+        names=list(spec.parameters),
     )
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from mlflow.entities import Metric
 
+from rung.params import as_text
 from rung.results.ranking import rank
 from rung.results.search import Search
 from rung.store.mirror_state import PARENT, UNKNOWN, Sent
@@ -140,7 +141,11 @@ class Mirror:
     ) -> None:
         runs, status = self._runs, _status(trial, is_live)
         config = self._spec.config(trial.params)
-        if not sent.has_params:  # First, since a file shows whether the server's disk is this one.
+        may_grow = self._spec.written_for == "optuna"
+        if may_grow:  # MLflow's params cannot change, so a mere proposal is not sent.
+            config = trial.params if trial.is_provisional or trial.epochs else {}
+        # First, since a file shows whether the server's disk is this one.
+        if not sent.has_params or (may_grow and status != "RUNNING"):
             runs.attach(sent, "config.json", json.dumps(config, indent=2).encode())
         with runs.part(sent, "checkpoint"):
             self._follow_checkpoint(trial, sent, is_live)
@@ -155,7 +160,7 @@ class Mirror:
         tags |= {} if sent.has_params or is_new else self._lasting_tags(trial)
         if is_new or status != "RUNNING" or status != sent.status:
             tags |= runs.description(sent, descriptions.of_trial(self._search, trial))
-        params = None if sent.has_params else names.flat_params(config)
+        params = None if sent.has_params and not may_grow else names.flat_params(config)
         runs.log(sent, metrics, params, tags)
         if sent.has_error and names.ERROR_TAG not in tags:
             runs.client.delete_tag(sent.run_id, names.ERROR_TAG)
@@ -178,6 +183,7 @@ class Mirror:
 
     def _state_tags(self, trial: Trial) -> dict[str, str]:
         tags = {"rung.state": trial.state.value}
+        tags |= {names.key(f"user.{k}"): as_text(v) for k, v in trial.attributes.items()}
         if trial.state is not State.RUNNING:
             tags |= {names.ERROR_TAG: trial.error[-names.MAX_VALUE :]} if trial.error else {}
             tags |= {"rung.best_epoch": str(trial.best_epoch)} if trial.score else {}

@@ -13,6 +13,7 @@ from rung.trial import State
 from rung.views import tables
 
 _out = tables.console()
+_GAINS = {"test": "test it", "export": "log a model"}
 
 
 def show_plan(plan: Plan) -> None:
@@ -78,7 +79,9 @@ def show_ending(search: Search) -> None:
     if status.trusted_from and status.epochs_saved:
         _out.print(f"The search came to trust its scores from epoch {status.trusted_from:g}.")
     _out.print("\nNext:")
-    _out.print(f"  rung retrain {search.id}   train the winner again, test it and log a model")
+    able = {name.partition(" ")[0] for name in search.record.header().abilities or ()}
+    gains = [text for name, text in _GAINS.items() if name in able] or ["keep its checkpoint"]
+    _out.print(f"  rung retrain {search.id}   train the winner again, {' and '.join(gains)}")
     _out.print(f"  rung report {search.id}    write an HTML report")
     if (server := chosen_uri() or "").startswith(("http://", "https://")):
         address = Redactor({})(server).replace("***@", "").rstrip("/")

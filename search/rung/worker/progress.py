@@ -19,6 +19,8 @@ class Progress:
         self._name, self._objective, self._is_restored = name, objective, is_restored
         self.position = start
         self.points = 0
+        self.may_be_endless = True
+        """False for code that another tuner would have left to end by itself."""
         self._values: list[float] = []
         """The first and the latest of the code's own count."""
         self._offset = 0.0
@@ -48,7 +50,8 @@ class Progress:
         """Whether the code is beyond its `last` epoch. With `slack`, even if it counts from 0."""
         if last is None:
             is_in_epochs = self._name in (None, "epoch") or not self._values
-            return self.points > MOST_POINTS or (is_in_epochs and self.position > MOST_EPOCHS)
+            is_long = self.points > MOST_POINTS or (is_in_epochs and self.position > MOST_EPOCHS)
+            return is_long and self.may_be_endless
         if not self._values or self._is_restored:
             return self.position > last
         if self._name != "epoch" and self._epoch is not None:

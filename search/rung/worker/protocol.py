@@ -32,11 +32,21 @@ class Briefing:
     programs: list[Program]
     env: dict[str, str]
     seed: int
-    metric: str
+    objectives: dict[str, str]
+    """The goal of each, by name."""
     progress: str | None
     pip: list[str]
     reuses_process: bool
     may_park: bool
+    written_for: str | None = None
+    given: tuple[str, ...] = ()
+    """The parameters that the spec itself sets."""
+    is_search: bool = True
+    """Otherwise its configs are fixed, and a model is wanted."""
+
+    @property
+    def metric(self) -> str:
+        return next(iter(self.objectives))
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,21 @@ class Leg:
     """It continues another run, with other parameters."""
     repeats_points: bool = False
     """The code is known to report its objective several times in one epoch."""
+    implied: frozenset[str] = frozenset()
+    """The names in `config` that are not the trial's own parameters."""
+
+
+@dataclass(frozen=True)
+class Suggestions:
+    """What an Optuna objective has done so far."""
+
+    params: Params
+    asked: dict[str, dict[str, Any]]
+    """The range or the choices of each, as a spec would have them."""
+    attributes: dict[str, Any]
+    result: Metrics | None = None
+    violation: float = 0
+    """How far it misses the constraints that it has set itself."""
 
 
 class Offer(Enum):
@@ -144,6 +169,14 @@ class DriverService(Protocol):
         """`is_over` says that the code has trained all that it will."""
 
     def save(self, leg: int, epoch: float, draft: str) -> None: ...
+
+    def note_suggestions(self, leg: int, suggestions: Suggestions) -> None: ...
+
+    def note_ability(self, name: str) -> None:
+        """The code has shown that it can do something that its form does not tell."""
+
+    def study_trials(self) -> list[Any]:
+        """The trials so far, as Optuna's."""
 
     def step_aside(self, leg: int) -> None:
         """The leg has only its checkpoint left to write, so its worker may start another."""

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,9 +15,11 @@ from rung.trial import Metrics, State
 from rung.worker import lingering
 from rung.worker.checkpoints import Checkpoints, Saver
 from rung.worker.gpu import MemoryGauge
+from rung.worker.numbers import numeric
 from rung.worker.progress import MOST_EPOCHS, Progress
 from rung.worker.protocol import Briefing, DriverService, Leg, Offer
 
+_OWN = "the code itself"
 LARGE_BYTES = 1_000_000
 """A checkpoint above this size is written while the next epoch trains."""
 
@@ -54,6 +56,11 @@ class Reporter:
         self.progress = Progress(briefing.progress, briefing.metric, start, bool(leg.checkpoint))
         self.halting: Callable[[], AbstractContextManager[object]] = nullcontext
         """Keeps code that runs outside this process still while it is parked."""
+        self.progress.may_be_endless = not briefing.written_for
+        self.before_sending: Callable[[], None] = lambda: None
+        self.is_led: Callable[[], bool] = lambda: False
+        """Whether a hooked library has the objective, and is about to report it."""
+        self.source: str | None = None
         self.was_cut = self.is_over = False
         self._scored: float | None = None
         self._repeats_points = leg.repeats_points
@@ -61,6 +68,12 @@ class Reporter:
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._turn, self._pid = threading.RLock(), os.getpid()
+
+    def claim(self, source: str = _OWN, *, is_library: bool = False) -> bool:
+        """Code may give the objective in several ways at once. The first of them is the curve."""
+        if self.source is None and (is_library or not self.is_led()):
+            self.source = _OWN if self.progress.points else source
+        return self.source == source
 
     def step_through(
         self, step: Callable[[], Any], saver: Saver | None, can_resume: bool, end_key: str = ""
@@ -141,7 +154,7 @@ class Reporter:
 
     @property
     def cut_note(self) -> str | None:
-        if self.was_cut and self.leg.last_epoch is None:
+        if self.was_cut and self.leg.last_epoch is None and self.progress.may_be_endless:
             return f"the code had not ended after {MOST_EPOCHS:,} epochs; set `epochs` in the spec"
         return None
 
@@ -186,6 +199,7 @@ class Reporter:
         self.wait()
         on_first, self._on_first = self._on_first, lambda: None
         on_first()
+        self.before_sending()
         offer = Offer.STATE if point.can_resume else Offer.WEIGHTS
         offer = offer if point.saver else Offer.NOTHING
         verdict = self._driver.report(self.leg.id, point.epoch, point.metrics, offer, is_over)
@@ -235,17 +249,3 @@ def _checked(metrics: Any) -> Metrics:
     if not isinstance(metrics, Mapping):
         raise RungError(f"an epoch must give a dict of metrics, not {metrics!r:.80}")
     return numeric(metrics)
-
-
-def numeric(metrics: Mapping[Any, Any], prefix: str = "") -> Metrics:
-    """The values that are single numbers, tensors and NumPy's included. Nested names join by /."""
-    numbers: Metrics = {}
-    for name, value in metrics.items():
-        if isinstance(value, Mapping):
-            numbers |= numeric(value, f"{prefix}{name}/")
-        elif not isinstance(value, str | bytes):
-            with suppress(TypeError, ValueError, RuntimeError, OverflowError):
-                numbers[f"{prefix}{name}"] = float(
-                    value.item() if hasattr(value, "item") else value
-                )
-    return numbers

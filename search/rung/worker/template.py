@@ -20,7 +20,7 @@ import psutil
 
 from rung.processes import adopt_orphans, die_with_parent, send, with_descendants
 from rung.store.files import remove
-from rung.worker import memory
+from rung.worker import hooks, memory
 from rung.worker.node_files import NodeFiles
 from rung.worker.preloading import Preloader
 from rung.worker.protocol import Address, DriverClient, DriverLost, Exited, Fork, Kill, MemoryLow
@@ -49,6 +49,7 @@ class Template:
         """Until the driver hangs up."""
         try:
             self._files.prepare()
+            hooks.install(self._briefing.written_for == "wandb")
             self._preloader.start()
         except Exception as error:
             self._fault = describe(error)

@@ -10,18 +10,21 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, cast
 
 from rung.errors import RungError
 from rung.processes import adopt_orphans
-from rung.worker import adapters, code, gpu, leaving
+from rung.worker import adapters, gpu, leaving
 from rung.worker.adapters import user_mlflow
+from rung.worker.adapters.libraries import Libraries, reports_itself
 from rung.worker.adapters.script import ScriptRun
 from rung.worker.checkpoints import Checkpoints
 from rung.worker.evaluation import evaluate
 from rung.worker.frozen_files import FrozenFiles
+from rung.worker.hooks.link import Link
 from rung.worker.node_files import NodeFiles, ProgramFiles
 from rung.worker.preloading import Preloader
 from rung.worker.protocol import (
@@ -123,7 +126,8 @@ class TrialProcess:
                 self._frozen.install()
             sys.argv = [reference or ""]  # Code that parses arguments must not see Rung's.
             seed_all(self._briefing.seed)
-            target = reference and code.load(reference, self._root, files.program.workdir)
+            places = self._root, files.program.workdir
+            target = reference and adapters.load(reference, *places, self._briefing.written_for)
             if reference and not callable(target):
                 raise RungError(f"{reference} is neither a class nor a function")
             self._targets[leg.program] = target
@@ -137,16 +141,21 @@ class TrialProcess:
         leg = report.leg
         config = files.localize(leg.config)
         seed_all(config["seed"])
-        script = None if target else ScriptRun(files, self._root, config, report, self._in_script)
+        libraries = partial(Libraries, report, self._driver, files, self._root, config)
+        script, hooked, Link.current = None, None, None
+        if not target:
+            script = ScriptRun(files, self._root, config, report, libraries, self._in_script)
+        elif adapters.is_plain_function(target):
+            (hooked := libraries(not reports_itself(files))).follow_here()
         if self._gauge:  # Its thread may start only now that a script has been forked.
             stack.enter_context(self._gauge.watching(self._pid))
         if leg.evaluation and leg.checkpoint:
             trainable = adapters.build(target, config, leg, self._driver)
-            return evaluate(
-                trainable, leg.checkpoint, leg.evaluation, report, code.own_modules(self._root)
-            )
+            return evaluate(trainable, leg.checkpoint, leg.evaluation, report, self._root)
         try:
             script.follow() if script else adapters.train(target, config, report, self._driver)
+            if hooked:
+                hooked.finish()
         except LegOver:
             pass
         except BaseException as error:

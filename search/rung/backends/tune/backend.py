@@ -17,7 +17,17 @@ from rung.store.folder import SearchFolder
 from rung.store.record import SearchState
 from rung.store.secrets import Redactor
 from rung.trial import Metrics
-from rung.worker.protocol import Channel, Ending, Fault, Fork, Kill, Leg, Offer, Verdict
+from rung.worker.protocol import (
+    Channel,
+    Ending,
+    Fault,
+    Fork,
+    Kill,
+    Leg,
+    Offer,
+    Suggestions,
+    Verdict,
+)
 
 UNWIND_SECONDS = 15
 """How long a dropped trial has for its `finally` blocks and exit handlers."""
@@ -123,6 +133,15 @@ class TuneBackend:
         with self.turn():
             self.process_of(leg)
             self.engine.save(leg, epoch, draft)
+
+    def note_suggestions(self, leg: int, suggestions: Suggestions) -> None:
+        with self.turn():
+            self.process_of(leg)
+            self.engine.note_suggestions(leg, suggestions)
+
+    def note_ability(self, name: str) -> None:
+        with self.lock:
+            self.engine.note_ability(name)
 
     def step_aside(self, leg: int) -> None:
         """One at a time for each seat, or slow saves would pile up."""

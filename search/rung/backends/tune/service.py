@@ -19,6 +19,7 @@ from typing import Any
 from rung.backends.tune.backend import TuneBackend
 from rung.engine.backend import Worker
 from rung.network import is_about_network
+from rung.results.search import Search
 from rung.store.files import fingerprint, receive_tree, send_tree, walk, write_atomically
 from rung.store.folder import SearchFolder
 from rung.store.inputs import Inputs
@@ -30,7 +31,8 @@ LOCAL_NODE = "local"
 RUN_ID_SECONDS = 120
 LOG_HEAD_BYTES, LOG_TAIL_BYTES = 10_000_000, 1_000_000
 """Of a trial's output, the start is kept, and the end of each leg's."""
-_OF_THE_BACKEND = ("take", "begin", "report", "save", "step_aside", "park", "end")
+_OF_THE_BACKEND: tuple[str, ...] = ("take", "begin", "report", "save", "step_aside", "park", "end")
+_OF_THE_BACKEND += ("note_suggestions", "note_ability")
 
 
 class Service(socketserver.ThreadingTCPServer):
@@ -153,6 +155,11 @@ class _Connection(socketserver.BaseRequestHandler):
                 file.parent.mkdir(exist_ok=True)
                 write_atomically(file, offer)
             return file.read_text() if file.exists() else None
+
+    def study_trials(self) -> list[Any]:
+        search = Search(self.server.folder)
+        with closing(search.record), closing(search.mirror_state):
+            return search.study().get_trials(deepcopy=False)
 
     def run_id(self, trial: int) -> str | None:
         deadline, attempt = (

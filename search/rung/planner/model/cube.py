@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from rung.params import Params, is_number, lookup
-from rung.spec.space import Choice, Parameter, Point, Range, Space
+from rung.spec.space import Choice, Parameter, Point, Range, Shape, Space
 
 Array = NDArray[np.floating[Any]]
 
@@ -61,8 +62,9 @@ class Cube:
         """Rows whose distances tell how unlike two configs are. What is absent lies mid-way."""
         features = points[:, self.owners] - 0.5
         for index, axis in enumerate(self._axes.values()):
-            if not axis.is_ordered:
-                chosen = np.floor(points[:, [index]] * axis.width) == np.arange(axis.width)
+            if isinstance(axis, _ChoiceAxis) and not axis.is_ordered:
+                places = points[:, [index]]
+                chosen = (axis.cell(places) == np.arange(axis.width)) & ~np.isnan(places)
                 features[:, self.owners == index] = chosen / 2
         return np.where(np.isnan(features), 0, features)
 
@@ -107,6 +109,31 @@ class _RangeAxis:
         return np.log(value) if self._domain.log else value
 
 
+class _ShapedAxis(_RangeAxis):
+    """A place is a quantile of the distribution, so likelier values take more of the axis."""
+
+    def __init__(self, domain: Range, shape: Shape) -> None:
+        self._shape = shape
+        super().__init__(domain)
+        self._start = self._scaled(shape.start)
+        self._length = self._scaled(shape.end) - self._start
+
+    def coordinate(self, place: Any) -> Any:
+        shape, value = self._shape, self._start + place * self._length
+        if shape.kind == "normal":
+            value = shape.first + shape.second * special.ndtri(value)
+        elif shape.kind == "beta":
+            value = special.betaincinv(shape.first, shape.second, value)
+        return np.exp(value) if shape.log else value
+
+    def _scaled(self, value: Any) -> Any:
+        shape, value = self._shape, np.clip(value, self._shape.start, self._shape.end)
+        value = np.log(value) if shape.log else value
+        if shape.kind == "normal":
+            return special.ndtr((value - shape.first) / shape.second)
+        return special.betainc(shape.first, shape.second, value) if shape.kind == "beta" else value
+
+
 class _ChoiceAxis:
     """Numbers lie in their order. Other values are all equally far apart."""
 
@@ -117,17 +144,25 @@ class _ChoiceAxis:
         self._order = list(range(len(values)))
         if self.is_ordered:
             self._order.sort(key=values.__getitem__)
+        shares = np.array(domain.probabilities or [1 / self._size] * self._size)[self._order]
+        self._ends = shares.cumsum()
+        self._middles = self._ends - shares / 2
+
+    def cell(self, places: Any) -> Any:
+        return np.minimum(np.searchsorted(self._ends, places, "right"), self._size - 1)
 
     def coordinate(self, place: float) -> float:
-        return self._order[min(int(place * self._size), self._size - 1)]
+        return self._order[self.cell(place)]
 
     def place(self, value: Any) -> float:
         index = self._domain.locate(value)
-        return math.nan if index is None else (self._order.index(int(index)) + 0.5) / self._size
+        return math.nan if index is None else self._middles[self._order.index(int(index))]
 
     def snapped(self, places: Array) -> Array:
-        return (np.minimum(np.floor(places * self._size), self._size - 1) + 0.5) / self._size
+        return self._middles[self.cell(places)]
 
 
 def _axis(domain: Choice | Range) -> _ChoiceAxis | _RangeAxis:
-    return _ChoiceAxis(domain) if isinstance(domain, Choice) else _RangeAxis(domain)
+    if isinstance(domain, Choice):
+        return _ChoiceAxis(domain)
+    return _ShapedAxis(domain, domain.shape) if domain.shape else _RangeAxis(domain)

@@ -70,6 +70,11 @@ class Curves:
         """The trial is new, has reached a rung, or has changed its state."""
         self._set(self.row_of(trial), trial)
 
+    def move(self, trial: Trial) -> None:
+        """The trial's parameters have changed."""
+        self._points[self.row_of(trial)] = self.cube.point(trial.params)
+        self.version += bool(trial.score)
+
     def _set(self, row: int, trial: Trial) -> None:
         if row == len(self):
             self._append(trial)

@@ -2,11 +2,13 @@
 
 import inspect
 import json
+from pathlib import Path
 from typing import Any
 
 from rung.errors import RungError
 from rung.params import Params, identity
 from rung.spec.model import BUILT_IN
+from rung.worker import code
 from rung.worker.adapters import classes, functions, tune
 from rung.worker.protocol import DriverService, Leg
 from rung.worker.reporter import Reporter
@@ -28,6 +30,18 @@ def abilities(target: Any) -> list[str]:
     return [*methods, "continue"] if "load_state_dict" in methods else []
 
 
+def load(reference: str, root: Path, workdir: str, written_for: str | None) -> Any:
+    if written_for != "optuna":
+        return code.load(reference, root, workdir)
+    from rung.worker.adapters import optuna
+
+    return optuna.load(lambda: code.load(reference, root, workdir))
+
+
+def is_plain_function(target: Any) -> bool:
+    return not (inspect.isclass(target) or inspect.isgeneratorfunction(target))
+
+
 def build(target: Any, config: Params, leg: Leg, driver: DriverService) -> Any:
     """An instance of a class. A built-in one splits its data as the search's first trial did."""
     if not hasattr(target, "step"):
@@ -44,7 +58,11 @@ def build(target: Any, config: Params, leg: Leg, driver: DriverService) -> Any:
 
 
 def train(target: Any, config: Params, report: Reporter, driver: DriverService) -> None:
-    if tune.is_trainable(target):
+    if report.briefing.written_for == "optuna":
+        from rung.worker.adapters import optuna
+
+        optuna.train(target, config, report, driver)
+    elif tune.is_trainable(target):
         tune.train_class(target, config, report)
     elif inspect.isclass(target):
         classes.train(trainable := build(target, config, report.leg, driver), report)

@@ -9,14 +9,15 @@ from typing import Any
 from rung.errors import RungError
 from rung.params import Params
 from rung.worker.continuing import keep_new_settings
-from rung.worker.reporter import Reporter, numeric
+from rung.worker.numbers import numeric
+from rung.worker.reporter import Reporter
 from rung.worker.state import Snapshot
 
 
-def train(function: Callable[[Params], Any], config: Params, report: Reporter) -> None:
+def train(function: Callable[..., Any], config: Params, report: Reporter) -> None:
     if report.leg.has_new_settings:
         keep_new_settings()
-    result = function(config)
+    result = function() if report.briefing.written_for == "wandb" else function(config)
     if not isinstance(result, Generator):
         _take_result(result, report)
         return

@@ -16,15 +16,18 @@ from rung.errors import RungError
 from rung.params import Params
 from rung.processes import send, with_descendants
 from rung.worker.adapters import script_fork, user_mlflow
+from rung.worker.adapters.libraries import Libraries
 from rung.worker.adapters.script_epochs import ScriptEpochs
 from rung.worker.adapters.script_saves import Saves
-from rung.worker.adapters.script_text import MAX_LINE, command_line, split_redraws
+from rung.worker.adapters.script_text import MAX_LINE, command_line, split_redraws, sweep_command
 from rung.worker.continuing import keep_new_settings
+from rung.worker.hooks.link import Link
 from rung.worker.node_files import ProgramFiles
 from rung.worker.protocol import Fault, Leg, LegFault
 from rung.worker.reporter import Reporter
 
 GLANCE_SECONDS = 0.02
+PRINTED = "printed lines"
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin")
 
 
@@ -37,18 +40,24 @@ class ScriptRun:
         root: Path,
         config: Params,
         report: Reporter,
+        libraries: Callable[[bool], Libraries],
         on_begun: Callable[[Leg], None],
     ) -> None:
         program, leg, folder = files.program, report.leg, report.checkpoints.temporary()
         if leg.checkpoint:
             shutil.copytree(report.checkpoints.fetch(leg.checkpoint), folder, dirs_exist_ok=True)
         values = {"checkpoint": folder, "epochs": config["epochs"], "seed": config["seed"]}
-        words = _located(command_line(program, config, values), root / program.workdir)
+        words = command_line(program, config, values)
+        if report.briefing.written_for == "wandb":
+            words = sweep_command(program, config, values, report.checkpoints.temporary())
+        words = _located(words, root / program.workdir)
         os.environ.update(RUNG_EPOCHS=str(config["epochs"]), RUNG_SEED=str(config["seed"]))
         os.environ.update(RUNG_CHECKPOINT_DIR=str(folder))
         arguments = script_fork.script_arguments(words, report.briefing.env)
         may_save = any(str(folder) in word for word in words) or b"RUNG_CHECKPOINT" in files.text
         self._epochs = ScriptEpochs(report, program.script["pattern"], Saves(folder), may_save)
+        self._libraries = libraries(not (may_save or program.script["pattern"]))
+        self._requests, self._report = self._libraries.follow_script(), report
         self._has_told = False
         self._tail: deque[str] = deque(maxlen=20)
         self._rest = b""
@@ -60,6 +69,7 @@ class ScriptRun:
         else:
             if leg.has_new_settings:
                 keep_new_settings()
+            Link.join().on_first = lambda: on_begun(leg)
             script_fork.run(arguments, output, replies, lambda: on_begun(leg))
         os.close(output)
         report.halting = _halted
@@ -79,7 +89,8 @@ class ScriptRun:
         while self._read(0, has_ended=True):
             pass
         self._take_lines(self._rest + b"\n", has_ended=True)
-        self._epochs.finish(is_sound=code == 0)
+        if self._report.source in (None, PRINTED):
+            self._epochs.finish(code == 0, self._libraries.unclaimed)
         tail = "\n".join(self._tail).strip()
         if code < 0:
             name = signal.Signals(-code).name
@@ -89,9 +100,12 @@ class ScriptRun:
 
     def _read(self, seconds: float, has_ended: bool) -> bool:
         """Passes on what the script has printed, and says whether there was anything."""
-        if not select.select([self._output], [], [], seconds)[0]:
+        if not (ready := select.select([self._output, self._requests], [], [], seconds)[0]):
             return False
-        if not (chunk := os.read(self._output, 1 << 20)):
+        if self._output not in ready or not (chunk := os.read(self._output, 1 << 20)):
+            if self._requests in ready and not has_ended:
+                self._libraries.answer()
+                return True
             select.select([], [], [], min(seconds, 0.002))
             return False
         for index, text in enumerate(chunk.split(script_fork.MARK)):
@@ -114,7 +128,15 @@ class ScriptRun:
         last = next(later, 0)
         for index, line in enumerate(lines):
             self._tail.append(split_redraws(line)[0][-2000:])
-            self._epochs.add(line, is_stale=index < last, has_ended=has_ended)
+            if self._is_read(line):
+                self._epochs.add(line, is_stale=index < last, has_ended=has_ended)
+
+    def _is_read(self, line: str) -> bool:
+        """Lines count unless a library gives the curve, as `wandb` does in any sweep."""
+        report = self._report
+        if report.source is None and not report.briefing.written_for:
+            return not self._epochs.is_epoch(line) or report.claim(PRINTED)
+        return report.source == PRINTED
 
 
 def _located(words: list[str], code: Path) -> list[str]:

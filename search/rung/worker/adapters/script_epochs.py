@@ -1,7 +1,7 @@
 """Gathers the lines that a script prints, and what it saves, into the reports of its epochs."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -89,8 +89,8 @@ class ScriptEpochs:
         elif latest.position is None and self._clock() >= latest.due + 60 * saves.is_unsettled():
             self._send(latest, has_ended=False)
 
-    def finish(self, *, is_sound: bool) -> None:
-        """The script has exited: by itself, if `is_sound`."""
+    def finish(self, is_sound: bool, logged: Iterable[str] = ()) -> None:
+        """The script has exited: by itself, if `is_sound`. It has `logged` these to a library."""
         if self._latest:
             if is_sound and self._saves.at_exit():
                 self._attach(self._latest, is_final=True)
@@ -99,7 +99,7 @@ class ScriptEpochs:
         for metrics in self._drawn if is_sound else ():  # It shows its metric in a bar alone.
             self._report(metrics, has_ended=True)
         if is_sound and not self._report.progress.points:
-            raise LegFault(Fault.INPUT, self._why_silent())
+            raise LegFault(Fault.INPUT, self._why_silent(sorted(logged)))
 
     def _parse(self, text: str) -> Metrics:
         metrics = parse_metrics(text, self._pattern, self._unread)
@@ -145,8 +145,11 @@ class ScriptEpochs:
             self._report(epoch.metrics, saver, has_ended=has_ended)
             epoch.position = self._report.progress.position
 
-    def _why_silent(self) -> str:
+    def _why_silent(self, logged: list[str]) -> str:
         objective = self._report.objective
+        if logged or self._report.briefing.written_for:
+            names = ", ".join(logged) or "nothing"
+            return f"the script never logged `{objective}`. It logged: {names}"
         if text := self._unread.get(objective):
             return f"script.pattern matched `{text}` for `{objective}`, which is not a number"
         wanted = f"`{objective}=NUMBER`; set `script.pattern` for another form"

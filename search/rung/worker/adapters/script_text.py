@@ -1,14 +1,17 @@
 """The text that a script is given as arguments, and the text it prints as metrics."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from rung.params import Params, as_text, flatten
+from rung.params import Params, as_text, as_written, flatten
+from rung.spec.sweep import VARIABLE_MACRO
 from rung.store.program import Program
-from rung.worker.reporter import numeric
+from rung.worker.numbers import numeric
 
 MAX_LINE = 100_000
 """Characters of a line in which metrics are looked for."""
@@ -27,13 +30,41 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 def command_line(program: Program, config: Params, placeholders: Mapping[str, Any]) -> list[str]:
     """The words to run, with `{checkpoint}`, `{epochs}` and `{seed}` filled in."""
-    pattern = re.compile(r"\{(" + "|".join(placeholders) + r")\}")
-    words = [pattern.sub(lambda m: str(placeholders[m[1]]), w) for w in program.command or []]
-    spell = _STYLES[program.script["arguments"]]
+    words, spell = _filled(program, placeholders), _STYLES[program.script["arguments"]]
     for name, value in flatten(config).items():
         if name not in program.implied:
             words += spell(name, value)
     return words
+
+
+def sweep_command(
+    program: Program, config: Params, placeholders: Mapping[str, Any], scratch: Path
+) -> list[str]:
+    """As W&B's agent would: parameters stand only where a macro is, and as Python prints them."""
+    own = as_written({k: v for k, v in config.items() if k not in program.implied}, program.names)
+    (file := scratch / "parameters.json").write_text(json.dumps(own))
+    pairs = [f"{name}={value}" for name, value in own.items()]
+    flags = (f"--{k}" if v is True else f"--{k}={v}" for k, v in own.items() if v is not False)
+    macros = {
+        "${args}": [f"--{pair}" for pair in pairs],
+        "${args_no_hyphens}": pairs,
+        "${args_no_equals}": [word for k, v in own.items() for word in (f"--{k}", str(v))],
+        "${args_no_boolean_flags}": list(flags),
+        "${args_json}": [json.dumps(own)],
+        "${args_json_file}": [str(file)],
+        "${args_append_hydra}": [f"+{pair}" for pair in pairs],
+        "${args_override_hydra}": [f"++{pair}" for pair in pairs],
+    }
+    words = (
+        VARIABLE_MACRO.sub(lambda m: os.environ.get(m[1], m[1]), w)
+        for w in _filled(program, placeholders)
+    )
+    return [part for word in words for part in macros.get(word, [word])]
+
+
+def _filled(program: Program, placeholders: Mapping[str, Any]) -> list[str]:
+    pattern = re.compile(r"\{(" + "|".join(placeholders) + r")\}")
+    return [pattern.sub(lambda m: str(placeholders[m[1]]), w) for w in program.command or []]
 
 
 def _argparse(name: str, value: Any) -> list[str]:

@@ -28,7 +28,8 @@ class Session:
 
     def report(self, metrics: Any, checkpoint: Any = None) -> None:
         saver = checkpoint and partial(self._copy, checkpoint)
-        self._report(metrics, saver, can_resume=self._restores)
+        if self._report.claim():
+            self._report(metrics, saver, can_resume=self._restores)
 
     def get_checkpoint(self) -> Any:
         """A function that asks for this is taken to resume from it."""
