@@ -144,7 +144,9 @@ class Driver:
 
     def _briefing(self) -> Briefing:
         spec, cores = self._spec, (self._slot or self._spec.resources).cpu
-        env = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", str(max(1, int(cores))))}
+        # On a cluster this process is a Ray job, whose OMP_NUM_THREADS is Ray's and not the user's.
+        threads = None if self._address else os.environ.get("OMP_NUM_THREADS")
+        env = {"OMP_NUM_THREADS": threads or str(max(1, int(cores)))}
         env |= {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
         return Briefing(
             folder=str(self._folder.path),

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from rung.cluster import cluster, tracking_server
+from rung.cluster import lifecycle, tracking_server
 from rung.cluster.node import cluster_folder, node_environment
 from rung.cluster.started_processes import StartedProcesses
 from rung.errors import InputError
@@ -20,7 +20,7 @@ def home(tmp_path, monkeypatch) -> Home:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RUNG_HOME", str(tmp_path))
-    monkeypatch.setattr(cluster, "Node", lambda *_: pytest.fail("a node was started"))
+    monkeypatch.setattr(lifecycle, "Node", lambda *_: pytest.fail("a node was started"))
     cluster_folder(Home.current()).mkdir(parents=True)
     return Home.current()
 
@@ -53,12 +53,12 @@ def sleeper():
 )
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
-        cluster.up(**options)
+        lifecycle.up(**options)
 
 
 def test_a_taken_port_is_named_with_its_option(taken):
     with pytest.raises(InputError, match=f"port {taken} is taken; choose another with --port"):
-        cluster.up(port=taken)
+        lifecycle.up(port=taken)
     with pytest.raises(InputError, match=f"port {taken} is taken"):
         tracking_server.ui(port=taken)
 
@@ -67,9 +67,9 @@ def test_joining_needs_a_head_and_its_token(taken):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="nothing answers"):
-            cluster.up(join=f"127.0.0.1:{silent.getsockname()[1]}")
+            lifecycle.up(join=f"127.0.0.1:{silent.getsockname()[1]}")
     with pytest.raises(InputError, match="needs the head's Ray token"):
-        cluster.up(join=f"127.0.0.1:{taken}")
+        lifecycle.up(join=f"127.0.0.1:{taken}")
 
 
 def test_the_tracking_server_stays_on_loopback_without_a_password():
@@ -79,10 +79,10 @@ def test_the_tracking_server_stays_on_loopback_without_a_password():
 
 def test_down_ends_a_listed_process(home, sleeper):
     StartedProcesses(cluster_folder(home) / "worker-1.json").write([sleeper.pid])
-    assert cluster.down() == 1
+    assert lifecycle.down() == 1
     assert sleeper.wait() < 0
     assert not list(cluster_folder(home).iterdir())
-    assert cluster.down() == 0
+    assert lifecycle.down() == 0
 
 
 @pytest.mark.parametrize("difference", ["start time", "machine"])
@@ -95,7 +95,7 @@ def test_down_spares_another_process_with_a_listed_id(home, sleeper, difference)
     else:
         content["processes"][0][1] -= 0.01
     started.path.write_text(json.dumps(content))
-    assert cluster.down() == 0
+    assert lifecycle.down() == 0
     assert sleeper.poll() is None
     assert started.path.exists() == (difference == "machine")
 

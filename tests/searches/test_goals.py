@@ -1,5 +1,7 @@
 """Known configs, earlier searches, constraints, several objectives, and when to end."""
 
+import pytest
+
 CODE = """
     import time
 
@@ -27,7 +29,8 @@ def test_constraints_and_learning_from_an_earlier_search(project):
 
     wider = ["name=wider", "learn_from=s", "parameters.x.min=-1.0", "trials=2"]
     project.rung("run", "s.yaml", *wider)
-    assert 0.35 < project.trials("wider")[1]["score"] < 0.6  # The first after `start_with`.
+    first = project.trials("wider")[1]  # After `start_with`.
+    assert first["score"] == pytest.approx(best["score"])
 
     project.rung("run", "s.yaml", *wider, "constraints=latency_ms <= 1.5")
     assert project.trials("wider")[1]["score"] < 0.3

@@ -112,7 +112,7 @@ def test_data_that_grows_is_read_again_but_the_same_rows_stay_held_out(project):
     search(project, "growing", "growing", stream={"values": [False, True]}, trials=1)
     for number, pixels in enumerate([*GREYS[30:], *GREYS[30:] - 1, *GREYS[30:] - 2]):
         Image.fromarray(pixels).resize((20, 20)).save(project.path / f"growing/dark/x{number}.png")
-    project.rung("resume", "growing", "--trials", 2)
+    project.rung("resume", "growing", "--trials", 2, "--as-recorded")
     before, after = project.trials("growing")
     assert numbers(after) != numbers(before)  # On a CPU, `stream` alone changes nothing.
 

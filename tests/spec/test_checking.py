@@ -197,6 +197,7 @@ def test_a_built_in_names_what_it_ignores(warnings):
 
 def test_the_examples_give_no_warning(pytestconfig, caplog, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr("rung.api.checking.fetch_pretrained", lambda *_: None)
     root = pytestconfig.rootpath
     for file in [*(root / "examples").rglob("*.yaml"), root / "search/rung/templates/search.yaml"]:
         has_data = "data" in load_spec(file).parameters

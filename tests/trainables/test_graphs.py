@@ -25,8 +25,8 @@ def card(monkeypatch):
     return Card(monkeypatch)
 
 
-def losses(trainable):
-    return [trainable.step()["val_loss"] for _ in range(2)]
+def losses(trainable, name="val_loss"):
+    return [trainable.step()[name] for _ in range(2)]
 
 
 @pytest.mark.parametrize(
@@ -140,11 +140,11 @@ def test_each_card_gets_the_half_precision_that_it_is_fast_at(monkeypatch, capab
 
 @pytest.mark.parametrize("parameters", [{"lr": 0.01}, {"optimizer": "sgd", "lr": 0.1}, FAST])
 def test_float16_skips_steps_that_overflow_and_then_learns(card, build, monkeypatch, parameters):
-    in_float32 = losses(build("image", **parameters))
+    in_float32 = losses(build("image", **parameters), "train_loss")
     monkeypatch.setattr(precision, "_fastest_dtype", lambda batch: torch.float16)
     trainable = build("image", **parameters)
     trainable.train_step.loss_scale.factor.fill_(2.0**24)
-    first, second = losses(trainable)
+    first, second = losses(trainable, "train_loss")
     assert second < first
     assert second == pytest.approx(in_float32[1], abs=0.35)
     assert 1 < trainable.state_dict()["loss_scale"][0] < 2.0**24

@@ -45,8 +45,17 @@ class ForecastSampler(PlannedSampler):
         else:  # More workers than that start with further, wider spreads.
             lap, place = divmod(index, size)
             points = self._spread(size, min(width + 0.1 * lap, 1), lap)[[place]]
+        points = np.vstack([self._earlier_winner(), points])
         new = (point for point in points if self._is_new(cube.config(point)))
-        return cube.coordinates(next(new, points[0]))
+        return cube.coordinates(next(new, points[-1]))
+
+    def _earlier_winner(self) -> Array:
+        """No row or one: the best config of the search to learn from, if the space holds it."""
+        curves = self._prospects.curves
+        points, ends = curves.points[: curves.priors], curves.losses[: curves.priors, -1, 0]
+        is_fit = np.isfinite(ends) & (curves.rows["violation"][: curves.priors] == 0)
+        is_fit &= ~((points < 0) | (points > 1)).any(axis=1)
+        return np.nan_to_num(points[is_fit][ends[is_fit].argsort()[:1]], nan=0.5)
 
     def _spread(self, size: int, width: float, lap: int) -> Array:
         """A Latin hypercube."""

@@ -13,6 +13,8 @@ from rung.store.files import stamp, walk
 
 QUIET_SECONDS = 0.25
 """How long the folder must stay unchanged for a save of several files to count as whole."""
+RACE_SECONDS = 0.05
+"""A script that does not wait for Rung may seem to save on either side of a line this near."""
 _LOGS = re.compile(r"\.(log|csv|tsv|jsonl|out)$|tfevents")
 
 Listing = dict[Path, tuple[int, int]]
@@ -31,6 +33,8 @@ class Saves:
         self._taken = self._latest = self._listing()
         self._changed_at = clock()
         self._line_at: float | None = None
+        self._has_save = False
+        """Whether the latest line has its save."""
         self._comes_first: dict[str, bool] = {}
         self._sizes: dict[str, int] = {}
 
@@ -38,18 +42,20 @@ class Saves:
         """The objective was printed. Is there a new save of the line before, and one of this?"""
         listing, now, previous = self._listing(), self._clock(), self._line_at
         kind, self._line_at = self._saved_kind(listing, previous is not None), now
+        had_save, self._has_save = self._has_save, False
         if kind is None:
             return False, False
+        newest = _newest(listing)
         if kind not in self._comes_first:
-            newest = max(time_ for _, time_ in listing.values()) / 1e9
             is_close = previous is None or now - newest < 0.15 * (now - previous) > 0.015
             self._comes_first[kind] = is_close
+        self._has_save = self._comes_first[kind] or (had_save and now - newest < RACE_SECONDS)
         if previous is None:
             self._comes_first |= dict.fromkeys(map(self._kind, listing), True)
-        elif not self._comes_first[kind]:
+        elif not self._has_save:
             self._note_delay(listing, previous)
         self._taken = listing
-        return not self._comes_first[kind], self._comes_first[kind]
+        return not self._has_save, self._has_save
 
     def after_line(self) -> bool:
         """Whether a save of the latest line has just become whole."""
@@ -57,11 +63,15 @@ class Saves:
         if listing != self._latest:
             self._latest, self._changed_at = listing, now
         kind = self._saved_kind(listing)
-        if kind is None or self._line_at is None or self._comes_first.get(kind):
+        if kind is None or self._line_at is None:
+            return False
+        is_near = not self._has_save and _newest(listing) - self._line_at < RACE_SECONDS
+        if self._comes_first.get(kind) and not is_near:
             return False
         if now - self._changed_at < QUIET_SECONDS or self._is_being_written():
             return False
-        self._comes_first[kind], self._taken = False, listing
+        self._comes_first.setdefault(kind, False)
+        self._has_save, self._taken = True, listing
         self._note_delay(listing, self._line_at)
         return True
 
@@ -101,8 +111,7 @@ class Saves:
         return re.sub(r"[\d.]+", "0", file.relative_to(self.folder).as_posix())
 
     def _note_delay(self, listing: Listing, line_at: float) -> None:
-        newest = max(time_ for _, time_ in listing.values()) / 1e9
-        self.delay = max(self.delay or 0, newest - line_at)
+        self.delay = max(self.delay or 0, _newest(listing) - line_at)
 
     def _listing(self) -> Listing:
         return {file: found for file in walk(self.folder) if (found := stamp(file))}
@@ -114,3 +123,8 @@ class Saves:
                 if any(p.is_relative_to(self.folder) and not _LOGS.search(p.name) for p in paths):
                     return True
         return False
+
+
+def _newest(listing: Listing) -> float:
+    """When the weights last changed."""
+    return max(time_ for file, (_, time_) in listing.items() if not _LOGS.search(file.name)) / 1e9

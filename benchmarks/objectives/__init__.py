@@ -1,0 +1,1 @@
+"""Optuna objectives as they are, under `study.optimize` and under Rung."""
