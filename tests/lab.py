@@ -66,7 +66,7 @@ class Lab:
         self.folder.drafts.mkdir()
         driver = Driver(self.folder, self.path)
         backend, service = driver._backend, driver._serve("127.0.0.1")
-        backend.seats.granted = workers = driver._spec.concurrency or 1
+        backend.seats.granted = workers = (driver._spec.concurrency or 1) * backend.together
         backend.packing.least = 1 / workers
         for number in range(workers):
             threading.Thread(target=self._act, args=(number, service), daemon=True).start()

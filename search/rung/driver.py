@@ -10,6 +10,7 @@ import gc
 
 gc.set_threshold(100_000)  # Collecting would be a fifth of the time that the imports take.
 
+import json
 import math
 import os
 import select
@@ -20,7 +21,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -29,6 +30,7 @@ import psutil
 from rung.backends.tune.backend import TuneBackend
 from rung.backends.tune.nodes import Node
 from rung.backends.tune.service import LOCAL_NODE, Service
+from rung.backends.tune.sharing import Claim
 from rung.backends.tune.sizing import Slot, choose_slot
 from rung.engine import final_evaluation
 from rung.engine.engine import Engine
@@ -39,7 +41,7 @@ from rung.processes import send, with_descendants
 from rung.results.ranking import rank, why_no_winner
 from rung.spec.grammar import parse_space
 from rung.spec.model import BUILT_IN, SAMPLERS, Spec
-from rung.store.files import describe_storage_fault, remove
+from rung.store.files import describe_storage_fault, remove, write_atomically
 from rung.store.folder import SearchFolder
 from rung.store.inputs import Inputs
 from rung.store.program import Program
@@ -79,7 +81,9 @@ class Driver:
         self._engine = backend.engine = Engine(folder, self._record, spec, planner, backend)
         references = [program.trainable for program in self._programs]
         is_single = spec.reuse_process and len(references) == 1 and not spec.command
-        backend.reuses_process = is_single or all(name in BUILT_IN for name in references)
+        backend.together = backend.seats.least = spec.resources.workers
+        is_reusable = is_single or all(name in BUILT_IN for name in references)
+        backend.reuses_process = is_reusable and backend.together == 1
         backend.seats.tick()
 
     def run(self) -> NoReturn:
@@ -133,7 +137,7 @@ class Driver:
 
     def _workers(self) -> int:
         demand = self._engine.demand()
-        return min(demand, self._spec.concurrency or demand)
+        return min(demand, self._spec.concurrency or demand) * self._spec.resources.workers
 
     def _choose_slot(self, nodes: list[Slot]) -> Slot:
         workers = self._backend.seats.wanted
@@ -180,11 +184,26 @@ class Driver:
 
         seats, now = self._backend.seats, time.monotonic()
         if slot := self._slot:
-            seats.granted = resources.claim(self._header.id, slot, seats.wanted)
+            together = self._backend.together
+            claim = Claim(slot, seats.wanted, together, self._spec.priority)
+            seats.granted, must_yield = resources.claim(self._header.id, claim)
+            seats.least = 0 if must_yield else together
             self._backend.node_count = sum(slot.fit(n) > 0 for n in resources.living_nodes())
             self._seated_at = now if seats.all else self._seated_at
             is_stuck = now - self._seated_at > PATIENCE_SECONDS
-            self._waiting = resources.why_waiting(slot) if is_stuck else None
+            self._waiting = resources.why_waiting(slot) if is_stuck and not must_yield else None
+            self._waiting = "waiting: other searches have priority" if must_yield else self._waiting
+
+    def _obey_requests(self) -> None:
+        for file in sorted(self._folder.requests.glob("*.json")):
+            with suppress(FileNotFoundError):  # Whoever asked has given up.
+                try:
+                    self._spec, refusal = self._engine.steer(json.loads(file.read_bytes())), ""
+                except InputError as error:
+                    refusal = str(error)
+                self._backend.seats.tick(at_once=True)
+                file.unlink(missing_ok=True)
+                write_atomically(file.with_suffix(".answer"), refusal)
 
     def _supervise(self) -> NoReturn:
         """Watches the clock, the stop request and the parent, and ends the process."""
@@ -199,6 +218,7 @@ class Driver:
                         engine.halt(SearchState.STOPPED, None)
                     elif time.time() - min(engine.began or latest, latest) > timeout:
                         engine.halt(SearchState.FINISHED, "out of time")
+                    self._obey_requests()
                     backend.tick()
                     if note != (note := self._waiting or engine.warning):
                         self._record.update(message=note and self._redact(note))

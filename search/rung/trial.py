@@ -56,6 +56,14 @@ class Report(NamedTuple):
     """None if the objective was not reported, or was not finite."""
 
 
+class Change(NamedTuple):
+    """After this epoch a trial trains with these parameters, from the state of that `trial`."""
+
+    epoch: float
+    params: Params
+    trial: int | None = None
+
+
 @dataclass
 class Trial:
     """One config and its progress."""
@@ -93,6 +101,11 @@ class Trial:
     """Its score is that of its reports, and the value that it will return is to replace that."""
     attributes: dict[str, Any] = field(default_factory=dict)
     """What an Optuna objective has set with `set_user_attr`."""
+    is_added: bool = False
+    """Someone asked for it while the search ran."""
+    changes: list[Change] = field(default_factory=list)
+    cleared: float = 0
+    """In a population, the epoch of the last generation that it was let past."""
     revision: int = 0
     curve: list[Report] = field(default_factory=list)
     """Empty unless it was asked for: most readers need only the fields above."""
@@ -103,6 +116,9 @@ class Trial:
         self.epochs = report.epoch
         if report.score and (self.score is None or report.score < self.score):
             self.score, self.best_epoch = report.score, report.epoch
+
+    def params_after(self, epoch: float) -> Params:
+        return next((c.params for c in reversed(self.changes) if c.epoch <= epoch), self.params)
 
     def retract(self) -> None:
         """Takes back the latest report, so that a fuller one can take its place."""

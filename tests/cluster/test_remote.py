@@ -142,7 +142,15 @@ def test_searches_share_the_cluster_and_one_is_stopped_resumed_and_deleted(lab, 
         client, write_spec(client, "modest", "waiter", [1], resources={"cpu": 4, "gpu": 0})
     )
     assert ending(client, "modest", modest) == "finished"
-    assert ask(client, "status", hog)["state"] == "running"
+
+    both = {"resources": {"cpu": 4, "gpu": 0, "workers": 2}, "priority": 1}
+    urgent = submit(client, write_spec(client, "urgent", "summer", [5], **both))
+    assert ending(client, "urgent", urgent) == "finished"
+    assert ask(client, "best", urgent)["score"] == 10
+    assert all(notes(worker, "urgent") for worker in workers)
+    before = sum(len(notes(worker, "hog")) for worker in workers)
+    eventually(lambda: sum(len(notes(w, "hog")) for w in workers) > before, "its workers back")
+    assert ask(client, "steer", hog, "concurrency=1")["state"] == "running"
     assert follower.poll() is None
     assert "already running" in client.run("rung", "resume", hog, code=2).stderr
 

@@ -39,3 +39,12 @@ def test_equal_trials_get_max_min_fair_shares_and_waste_nothing(wants, cores):
     for name, share in found.items():
         assert share == claims[name].workers or share >= max(found.values()) - 1
     assert found == shares(dict(reversed(claims.items())), [Slot(n, 0) for n in reversed(cores)])
+
+
+def test_a_higher_priority_is_served_first_and_groups_get_whole_ones():
+    nodes = [Slot(4, 0)] * 2
+    assert shares({"a": Claim(CORE, 99), "b": Claim(CORE, 7, priority=1)}, nodes) == {
+        "a": 1,
+        "b": 7,
+    }
+    assert shares({"a": Claim(CORE, 99), "b": Claim(CORE, 99, 3)}, nodes) == {"a": 5, "b": 3}

@@ -6,6 +6,7 @@ from importlib.metadata import version
 import pytest
 
 import rung
+from harness import eventually
 
 
 def test_a_trainable_defined_in_place_from_a_running_loop(project, monkeypatch, capfd):
@@ -50,3 +51,28 @@ def test_reading_imports_none_of_the_heavy_libraries(project):
 
 def test_the_command_tells_its_version(project):
     assert project.rung("--version") == f"rung {version('rung')}\n"
+
+
+def test_a_running_search_is_steered(project):
+    code = """
+        import os, time
+        def train(config):
+            print("begun")
+            while config["x"] != 0.5 and not os.path.exists("go"):
+                time.sleep(0.05)
+            return config["x"]
+    """
+    project.spec(code, trials=2, parameters={"x": {"min": 0.0, "max": 1.0}})
+    running = project.start("run", "s.yaml")
+    eventually(lambda: list(project.path.glob(".rung/searches/*/logs/0.log")), "a trial")
+    assert "is outside" in project.rung("steer", "s", "--add", "x=2", code=2)
+    project.rung("steer", "s", "trials=3", "concurrency=2", "--add", "x=0.5")
+    eventually(lambda: len(project.trials()) > 2, "a second worker")
+    project.rung("steer", "s", "--stop-trial", 0)
+    project.write("go", "")
+    project.finish(running)
+    trials = project.trials()
+    assert [trial["state"] for trial in trials] == ["stopped", *["completed"] * 3]
+    assert trials[1]["params"] == {"x": 0.5}
+    project.assert_mirrored()
+    assert "is not running" in project.rung("steer", "s", "trials=9", code=2)

@@ -18,6 +18,7 @@ from rung.api.resuming import resume
 from rung.api.retraining import continue_training, ensemble, retrain
 from rung.api.scaffolding import init, schema
 from rung.api.starting import run, submit
+from rung.api.steering import steer
 from rung.cluster.lifecycle import down, up
 from rung.cluster.tracking_server import ui
 from rung.errors import InputError, RungError, SearchFailed, SearchStopped
@@ -63,6 +64,7 @@ __all__ = [
     "schema",
     "searches",
     "status",
+    "steer",
     "stop",
     "submit",
     "trials",

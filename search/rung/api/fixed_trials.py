@@ -7,6 +7,7 @@ MLflow by the same means as any other.
 import re
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +28,18 @@ from rung.store.home import Home, new_id
 from rung.store.program import Program, find_data
 from rung.store.record import Header, Kind, Record
 from rung.store.secrets import resolve_env
-from rung.trial import State, Trial
+from rung.trial import Change, State, Trial
 
-_SETTINGS = ("concurrency", "env", "patience", "pip", "resources", "retries", "trial_timeout")
+_SETTINGS = (
+    "concurrency",
+    "env",
+    "patience",
+    "pip",
+    "priority",
+    "resources",
+    "retries",
+    "trial_timeout",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Pick:
     how: Literal["afresh", "continued", "as trained"]
     params: Params
     until: float | None = None
+    changes: Sequence[Change] = ()
 
     @property
     def label(self) -> str:
@@ -108,6 +119,7 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label
                 params = _params(pick, changes)
                 trial = Trial(number, params, label, State.CANCELLED, until=pick.until)
+                trial.changes = list(pick.changes)
                 trial.program = origins.index((pick.search.id, pick.trial.program))
                 _add(draft, record, trial, pick, spec.goal)
     return home.folder(search_id)

@@ -29,6 +29,7 @@ OPERATIONAL = (
     "max_parked",
     "pip",
     "plateau",
+    "priority",
     "resources",
     "retries",
     "reuse_process",

@@ -1,6 +1,7 @@
 """`retrain`, `continue` and `ensemble`: from a search's winners to a tested model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,11 +13,12 @@ from rung.cluster.jobs import Jobs
 from rung.errors import InputError, SearchFailed
 from rung.params import Params
 from rung.results.collapse import LIMIT, collapse_limit
+from rung.results.lineage import schedule
 from rung.results.search import Search
 from rung.results.types import Outcome
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
-from rung.trial import Trial
+from rung.trial import Change, Trial
 
 MAX_TRIALS = 1000
 
@@ -57,10 +59,16 @@ def retrain(
     first = 1 + max(source.spec.config(origin.params)["seed"] for origin in source.recorded())
     picks = []
     for origin in finalists:
-        params = changes.applied_to({**source.spec.config(origin.params), "seed": first})
+        steps = schedule(origin, source.recorded())
+        configs = [
+            changes.applied_to({**source.spec.config(s.params), "seed": first}) for s in steps
+        ]
         for offset in range(seeds):
-            seeded = {**params, "seed": params["seed"] + offset}
-            picks.append(_afresh(source, origin, seeded, all_data))
+            start, *later = ({**config, "seed": config["seed"] + offset} for config in configs)
+            pick = _afresh(source, origin, start, all_data)
+            later = [pick.params | config for config in later]
+            replayed = [Change(step.epoch, c) for step, c in zip(steps[1:], later, strict=True)]
+            picks.append(replace(pick, changes=replayed))
     return _finish(derive("retrain", picks, changes, register), picks, force, address, progress)
 
 
@@ -85,7 +93,7 @@ def continue_training(
     if trial is None:
         trial = 0 if source.trial(0).until else source.winners()[0].leader.number
     origin = source.trial(trial)
-    params = source.spec.config(origin.params)
+    params = source.spec.config(schedule(origin, source.recorded())[-1].params)
     params = changes.applied_to({**params, "seed": params["seed"] + 1})
     pick = Pick(source, origin, "continued", params, _until(source, origin, params))
     return _finish(derive("continue", [pick], changes, register), [pick], force, address, progress)
@@ -120,7 +128,8 @@ def ensemble(
             [] if trials else [e for c in source.winners(top) for e in c.trials][: max(top, 0)]
         )
         for origin in leaders or map(source.trial, dict.fromkeys(trials)):
-            picks.append(Pick(source, origin, "as trained", source.spec.config(origin.params)))
+            params = schedule(origin, source.recorded())[-1].params
+            picks.append(Pick(source, origin, "as trained", source.spec.config(params)))
     if len(picks) < 2:
         raise InputError(f"an ensemble needs two members or more, and this gives {len(picks)}")
     if all_data:

@@ -39,6 +39,13 @@ _OPTIONS = {
         "help": "train failed trials again: afresh if the code has changed, else from checkpoints",
     },
     "--as-recorded": {**_FLAG, "help": "ignore changes to the spec's file and to the data"},
+    "--add": {
+        "nargs": "+",
+        "action": "append",
+        "metavar": "NAME=VALUE",
+        "help": "try this config next",
+    },
+    "--stop-trial": {**_COUNT, "action": "append", "help": "stop this trial for good"},
     "--follow": {**_FLAG, "help": "until the search ends"},
     "--csv": {**_FLAG, "help": "print CSV"},
     "--output": {"type": Path, "metavar": "FILE", "help": "write to this file"},
@@ -66,6 +73,10 @@ _COMMANDS = {
     "logs": (
         "show a search's progress, or a trial's output",
         f"search --trial --follow {_ANYWHERE}",
+    ),
+    "steer": (
+        "change trials, concurrency or priority, add a config or stop a trial, as a search runs",
+        f"search overrides --add --stop-trial {_ANYWHERE}",
     ),
     "stop": ("end a search so that it can be resumed", f"search {_ANYWHERE}"),
     "resume": (

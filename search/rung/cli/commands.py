@@ -99,6 +99,16 @@ def do_stop(a: Namespace) -> None:
     _show(a, api.stop(a.search, address=a.address), summaries.show_status)
 
 
+def do_steer(a: Namespace) -> None:
+    configs = [[word.removeprefix("parameters.") for word in words] for words in a.add or ()]
+    options: dict[str, Any] = {
+        "add": list(map(parse_overrides, configs)),
+        "stop_trials": a.stop_trial or (),
+    }
+    status = api.steer(a.search, parse_overrides(a.overrides), address=a.address, **options)
+    _show(a, status, summaries.show_status)
+
+
 def do_delete(a: Namespace) -> None:
     search_id = api.delete(a.search, address=a.address)
     _show(a, {"id": search_id}, lambda _: print(f"Deleted {search_id}"))

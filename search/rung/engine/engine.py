@@ -1,16 +1,20 @@
 """Decides what each worker does, from what its backend reports. Its caller holds one lock."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 from rung.engine import final_evaluation
 from rung.engine.backend import Backend, Worker
 from rung.engine.failures import OUTAGE_SECONDS, Failures
-from rung.engine.recorder import Recorder
+from rung.engine.recorder import ON_REQUEST, Recorder
 from rung.engine.shelf import Shelf
+from rung.engine.steering import steered
+from rung.errors import InputError
 from rung.params import Params
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
@@ -20,6 +24,10 @@ from rung.store.record import Record, SearchState
 from rung.trial import Metrics, State, Trial
 from rung.worker.protocol import Ending, Evaluation, Fault, Leg, Offer, Suggestions, Verdict
 
+NO_STATE_TO_COPY = (
+    "pbt copies one trial's state to another, and this code gave none to resume from; "
+    "use a class with `state_dict` and `load_state_dict`, or code that resumes from checkpoints"
+)
 IMPORT_SECONDS = 300
 """Allowed on top of `trial_timeout` for fetching and importing the code."""
 
@@ -136,8 +144,9 @@ class Engine:
             self._note_recorded(trial)
         run.is_decided = trial.state is not State.RUNNING
         if run.can_resume and not (run.is_decided or is_over):
-            staying = sum(not (r.gives_way or r.is_decided) for r in self._holding.values())
-            run.gives_way = staying > max(1, self._backend.capacity)
+            run.gives_way = any(c.epoch == epoch for c in trial.changes) or self._is_crowded()
+        elif trial.state is State.PAUSED and self._spec.method == "pbt" and not run.can_resume:
+            self.halt(SearchState.FAILED, NO_STATE_TO_COPY)
         self._advance()
         return Verdict(State.STOPPED if run.gives_way else trial.state, wants_checkpoint)
 
@@ -210,9 +219,29 @@ class Engine:
                 continue
             spent = now - run.assigned - IMPORT_SECONDS if run.clock is None else now - run.clock
             if spent + (0 if run.leg.is_probe else run.trial.seconds) > (limit or 0):
-                self._time_out(run)
+                reason = f"not done after the trial_timeout of {limit:g} s"
+                self._break_off(run, State.TIMED_OUT, reason)
+                self._advance()
         if self._failures.probe_at is not None:
             self.dispatch()
+
+    def steer(self, request: Mapping[str, Any]) -> Spec:
+        """Carries out a request of `rung.steer`, and returns the new spec. Raises InputError."""
+        if self.result or self._evaluations is not None:
+            raise InputError("the search has ended its training")
+        recorded = Spec.model_validate(self._record.header().spec)
+        spec = steered(recorded, self._planner.trials, request)
+        self._record.update(spec=spec.model_dump())
+        self._planner.steer(spec)
+        for number in request["stop_trials"]:
+            if run := self._holding.get(number):
+                self._break_off(run, State.STOPPED, ON_REQUEST)
+            elif run := self._parked.get(number):
+                self._cancel(run)
+            if (trial := self._planner.trials[number]).state.can_resume:
+                self._recorder.release(trial, State.STOPPED, ON_REQUEST)
+        self._advance()
+        return spec
 
     def hold_clock(self, leg: int) -> None:
         """The leg is waiting for its node or its card, which is none of its own time."""
@@ -221,6 +250,10 @@ class Engine:
     def halt(self, state: SearchState, message: str | None) -> None:
         """Ends the search. Nothing more is recorded after this."""
         self.result = self.result or (state, message)
+
+    def _is_crowded(self) -> bool:
+        staying = (not (run.gives_way or run.is_decided) for run in self._holding.values())
+        return len(self._holding) > self._backend.capacity < sum(staying)
 
     def _train(self, worker: Worker) -> None:
         def is_near(trial: Trial) -> bool:
@@ -255,22 +288,22 @@ class Engine:
         if evaluation and not (checkpoint and checkpoint.epoch):
             self.halt(SearchState.FAILED, f"the checkpoint of trial {trial.number} is missing")
             return
+        start = checkpoint.epoch if checkpoint else 0
+        params = trial.params_after(math.nextafter(start, 0) if evaluation else start)
+        is_continued = checkpoint and not start and (trial.source or {}).get("changed")
         leg = Leg(
             id=next(self._ids),
             trial=trial.number,
             program=trial.program,
-            config=self._spec.config(trial.params) | self._changes.get(trial.number, {}),
+            config=self._spec.config(params) | self._changes.get(trial.number, {}),
             last_epoch=trial.until or self._spec.last_epoch(trial.params),
             checkpoint=checkpoint,
             evaluation=evaluation,
             is_probe=is_probe,
-            has_new_settings=bool(
-                checkpoint and not checkpoint.epoch and (trial.source or {}).get("changed")
-            ),
+            has_new_settings=bool(is_continued) or any(c.epoch == start for c in trial.changes),
             repeats_points=self._repeats_points,
             implied=frozenset({"epochs", "seed"} - trial.params.keys()),
         )
-        start = checkpoint.epoch if checkpoint else 0
         run = self._runs[leg.id] = _Run(leg, trial, worker, self._clock(), start, trial.epochs)
         if not is_probe:
             self._holding[trial.number] = run
@@ -354,18 +387,16 @@ class Engine:
         elif was_waiting:
             self.warning = None
 
-    def _time_out(self, run: _Run) -> None:
-        trial, limit = run.trial, self._spec.trial_timeout
+    def _break_off(self, run: _Run, state: State, reason: str) -> None:
+        trial = run.trial
         if not run.leg.is_probe:
             del self._holding[trial.number]
             run.is_decided &= not self._recorder.is_unsaved(trial)
             self._recorder.undo(trial)
             if not run.is_decided:
                 self._count_time(run)
-            reason = f"not done after the trial_timeout of {limit:g} s"
-            self._recorder.release(trial, None if run.is_decided else State.TIMED_OUT, reason)
+            self._recorder.release(trial, None if run.is_decided else state, reason)
         self._cancel(run)
-        self._advance()
 
     def _cancel(self, run: _Run) -> None:
         if run.is_parked:
@@ -399,6 +430,7 @@ class Engine:
             return
         if self._failures.probe_at is not None and self._evaluations is None:
             return
+        self._recorder.breed()
         if self._failures.hopeless and not self._working:
             self.halt(SearchState.FAILED, self._failures.hopeless)
         elif self._evaluations is None and not self._planner.demand():

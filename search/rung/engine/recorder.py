@@ -1,17 +1,20 @@
 """Turns what happens to trials into the planner's decisions and the record's rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rung.engine.shelf import Shelf
-from rung.params import merged
+from rung.params import flatten, merged
 from rung.planner.planner import Planner
 from rung.spec.model import Spec
 from rung.store.record import Record
 from rung.trial import Metrics, Report, State, Trial
 from rung.worker.protocol import Offer, Suggestions
+
+ON_REQUEST = "stopped on request"
 
 
 @dataclass
@@ -63,6 +66,9 @@ class Recorder:
         if old:
             metrics, time = old.metrics | metrics, old.time
             trial.retract()
+        if self._spec.method == "pbt" or trial.changes:  # So that MLflow draws the schedule.
+            now = flatten(trial.params_after(math.nextafter(epoch, 0)))
+            metrics = metrics | {f"params.{k}": v for k, v in now.items() if isinstance(v, float)}
         latest = self._latest[number]
         latest |= metrics
         score = None if trial.until else goal.score(metrics, latest)
@@ -134,6 +140,14 @@ class Recorder:
             self._newest.pop(trial.number, None)
         self._save([trial, *self._shelf.make_room(trial)])
 
+    def breed(self) -> None:
+        """A generation is recorded whole, so a crash before that only has it bred again."""
+        for trial in (living := self._planner.breed()):
+            if trial.changes and (change := trial.changes[-1]).epoch == trial.epochs:
+                self._shelf.copy_state(trial, change.trial or 0)
+        if living:
+            self._save(living)
+
     def finish(self) -> str | None:
         """Stops the trials that were never promoted, and says why the search fell short, if so."""
         self._record.update(trusted_from=self._planner.trusted_from)
@@ -163,7 +177,7 @@ class Recorder:
 
     def _decide(self, trial: Trial, state: State, error: str | None = None) -> None:
         has_ended_well = state in (State.COMPLETED, State.STOPPED)
-        if has_ended_well and (fault := self._missing_metric(trial, state)):
+        if has_ended_well and error != ON_REQUEST and (fault := self._missing_metric(trial, state)):
             state, error = State.FAILED, fault
         if trial.state is not state:
             self._planner.end(trial, state)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rung.planner.planner import Planner
 from rung.results.ranking import rank
 from rung.spec.model import Spec
-from rung.store.files import remove, size_of
+from rung.store.files import link_tree, remove, size_of
 from rung.store.folder import SearchFolder
 from rung.trial import Score, State, Trial
 from rung.worker.protocol import Checkpoint, Offer
@@ -33,10 +33,18 @@ class Shelf:
 
     def starting_point(self, trial: Trial, epoch: float | None) -> Checkpoint | None:
         """The checkpoint of that epoch or, without it, the one that the trial continues."""
+        if not epoch and trial.changes and (copied := trial.changes[-1]).trial is not None:
+            return Checkpoint(str(self._folder.checkpoint(trial.number, 0)), copied.epoch)
         for found in (epoch, 0) if epoch else (0,) if trial.source else ():
             if (path := self._folder.checkpoint(trial.number, found)).exists():
                 return Checkpoint(str(path), found, is_old=path not in self._written)
         return None
+
+    def copy_state(self, trial: Trial, donor: int) -> None:
+        """It will resume from the donor's checkpoint, which takes the place of epoch 0."""
+        remove(place := self._folder.checkpoint(trial.number, 0))
+        link_tree(self._folder.checkpoint(donor, trial.epochs), place)
+        trial.resume_epoch = None
 
     def wants(self, trial: Trial, epoch: float, offer: Offer) -> bool:
         may_go_on = offer is Offer.STATE and trial.state.can_resume
@@ -62,6 +70,8 @@ class Shelf:
         if trial.number not in self._holders:
             return
         wanted = {"0", str(trial.kept_epoch), str(trial.resume_epoch)}
+        if trial.changes and (trial.resume_epoch or trial.state is State.COMPLETED):
+            wanted.remove("0")
         for path in self._folder.checkpoints(trial.number).glob("*"):
             if path.name not in wanted:
                 self._written.discard(path)

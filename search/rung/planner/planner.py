@@ -14,6 +14,7 @@ from rung.planner.rungs import Rungs, lengths
 from rung.planner.schedulers import NoScheduler, Scheduler
 from rung.planner.schedulers.adaptive import AdaptiveAsha
 from rung.planner.schedulers.asha import FixedAsha
+from rung.planner.schedulers.pbt import Pbt
 from rung.planner.schedulers.standings import Standings
 from rung.spec.model import Spec
 from rung.spec.suggested import Section, widened, with_conditions
@@ -58,6 +59,8 @@ class Planner:
         """
         if self._queue:
             trial = self._queue.popleft()
+        elif self._proposer.has_added and self._left:
+            trial = self._new_trial()
         elif promoted := next(filter(is_near, self._promotions()), None):
             trial = promoted
         elif self._left:
@@ -77,6 +80,8 @@ class Planner:
             self._set(trial, State.COMPLETED)
         elif trial.epochs >= min(self.rungs.length, self._length(trial)):
             self._set(trial, State.RUNNING)
+        elif isinstance(self._scheduler, Pbt) and self.rungs.is_reached_by_latest(trial):
+            self._set(trial, State.PAUSED)
         elif stopping and self.rungs.is_reached_by_latest(trial):
             self._set(trial, State.RUNNING)
             can_pause &= stopping.mode == "promote"
@@ -99,6 +104,16 @@ class Planner:
             return None
         self._adopt(Spec.model_validate(spec.model_dump() | {"suggested": section}), self.rungs)
         return section
+
+    def steer(self, spec: Spec) -> None:
+        """The number of trials has changed, or configs were added."""
+        self._adopt(spec, self.rungs)
+
+    def breed(self) -> list[Trial]:
+        """Ends a population's generation, if it is complete. Returns the trials that go on."""
+        return (
+            self._scheduler.breed() if isinstance(self._scheduler, Pbt) and not self._left else []
+        )
 
     def end(self, trial: Trial, state: State) -> None:
         """The trial ended for a reason of its own. This overrides the last verdict."""
@@ -177,13 +192,14 @@ class Planner:
 
     def _new_trial(self) -> Trial:
         spec, number = self._spec, len(self.trials)
+        is_added = self._proposer.has_added
         if repeat := number % spec.repeats:
-            params, variant = self.trials[-1].params, self.trials[-1].variant
+            params, variant, is_added = self.trials[-1].params, self.trials[-1].variant, False
         else:
             params, variant = self._proposer.propose(self._prospects)
         if spec.repeats > 1:
             params = {**params, "seed": spec.seed + repeat}
-        self._add(trial := Trial(number, params, variant))
+        self._add(trial := Trial(number, params, variant, is_added=is_added))
         return trial
 
     def _add(self, trial: Trial) -> None:
@@ -231,7 +247,9 @@ class Planner:
         self.rungs = rungs
         self._prospects = Prospects(Curves(spec, self._cube, rungs, self._priors), spec.seed)
         self._scheduler: Scheduler
-        if stopping is None:
+        if spec.method == "pbt":
+            self._scheduler = Pbt(spec, self._cube)
+        elif stopping is None:
             self._scheduler = NoScheduler()
         elif stopping.reduction or len(spec.metric) > 1 or not self._cube.names:
             reduction = stopping.reduction or PARETO_REDUCTION
@@ -255,4 +273,4 @@ class Planner:
         return self._spec.is_open_ended and len(trial.curve) == 1 and trial.epochs == self._furthest
 
     def _is_known(self, trial: Trial) -> bool:
-        return trial.number // self._spec.repeats < len(self._proposer.known)
+        return trial.is_added or trial.number // self._spec.repeats < len(self._proposer.known)

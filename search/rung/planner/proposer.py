@@ -37,6 +37,7 @@ class Proposer:
         self._configs: list[tuple[int, list[Trial]]] = []
         """For each config, its number in the study and its trials."""
         self._untold: set[int] = set()
+        self._added = 0
         self._asked: int | None = None
         self._grid = GridSampler(spec, self.study.distributions, self._is_new)
         source = samplers.CmaEsSampler if spec.sampler == "cmaes" else own
@@ -47,12 +48,21 @@ class Proposer:
         for prior in priors if spec.sampler else ():
             self.study.tell(self.study.add(prior.params), [prior])
 
+    @property
+    def has_added(self) -> bool:
+        """Whether the next config is one that was asked for while the search ran."""
+        return len(self._configs) >= len(self.known) and self._added < len(self._spec.added)
+
     def propose(self, prospects: Prospects) -> tuple[Params, str | None]:
         """A config and the name of its variant. `add` must be given its trial next."""
         index, spec = len(self._configs), self._spec
         if index < len(self.known):
             return self.known[index], next(iter(spec.changes))
-        is_optunas = spec.method == "bayes" or (spec.method == "random" and spec.space.is_even)
+        if self.has_added:
+            return self._completed(spec.added[self._added], -1 - self._added), next(
+                iter(spec.changes)
+            )
+        is_optunas = spec.method == "bayes" or (spec.method != "grid" and spec.space.is_even)
         if is_optunas and self._cube.names:
             self._asked, params = self._ask(self._sampler(prospects))
             if self._is_new(params):
@@ -71,7 +81,9 @@ class Proposer:
     def add(self, trial: Trial, config: Params) -> None:
         """The trial is new, or from the record. `config` is its parameters without the seed."""
         if trial.number % self._spec.repeats == 0:
-            if self._asked is None and self._stateful and len(self._configs) >= len(self.known):
+            is_given = trial.is_added or len(self._configs) < len(self.known)
+            self._added += trial.is_added
+            if self._asked is None and self._stateful and not is_given:
                 self._ask_again(config)
             number = self.study.add(config) if self._asked is None else self._asked
             self._configs.append((number, []))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
-from rung.spec.model import Spec
+from rung.spec.model import DEFAULT_EPOCHS, Spec
 from rung.spec.space import Choice
 from rung.trial import Score, Trial
 
@@ -35,8 +35,11 @@ class Rungs:
     @classmethod
     def of(cls, spec: Spec, first: float = 1, length: float | None = None) -> Self:
         """`first` is the epoch of the search's first score."""
-        length, rungs = length or max(lengths(spec)), []
-        if spec.early_stopping:
+        length, rungs = length or max(lengths(spec)), list[float]()
+        if spec.method == "pbt":
+            interval = spec.interval or max(1, (spec.epochs or DEFAULT_EPOCHS) // 10)
+            rungs = list(range(interval, math.ceil(length), interval))
+        elif spec.early_stopping:
             epoch = spec.early_stopping.grace or first
             while epoch < length:
                 rungs.append(epoch)

@@ -21,6 +21,7 @@ from rung.report.sections.leaderboard import leaderboard
 from rung.report.sections.outcomes import outcomes
 from rung.report.sections.parameters import parameters
 from rung.report.sections.progress import progress
+from rung.report.sections.schedule import schedule
 from rung.report.sections.tradeoffs import tradeoffs
 from rung.results.search import Search
 
@@ -36,6 +37,7 @@ def render(search: Search, derived: Sequence[Search]) -> str:
     axes = [axis for axis, _ in weights[0].shares] if weights else reading.axes
     results = [outcomes(runs), classes(runs)]
     trials = [
+        schedule(reading),
         cells(reading, axes),
         tradeoffs(reading),
         leaderboard(reading),

@@ -17,6 +17,7 @@ def trial_columns(trials: Iterable[TrialResult]) -> Columns:
     for trial in trials:
         row = {**vars(trial), "state": trial.state.value}
         row["over_seeds"] = asdict(trial.over_seeds) if trial.over_seeds else {}
+        del row["schedule"]
         nested = {key: row.pop(key) for key in ("params", "metrics", "over_seeds")}
         rows.append(row | flatten({key: value for key, value in nested.items() if value}))
     return _columns(rows, ("number", "state", "score"))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rung.errors import InputError, SearchFailed
 from rung.results.collapse import collapse
 from rung.results.frames import curve_columns, trial_columns
+from rung.results.lineage import schedule
 from rung.results.paired import Difference, against_baseline
 from rung.results.ranking import Candidate, on_front, rank, why_no_winner
 from rung.results.statistics import Estimate
@@ -279,10 +280,11 @@ class Search:
         checkpoint = None
         if e.kept_epoch is not None and self.as_of is None:
             checkpoint = self.folder.checkpoint(e.number, e.kept_epoch)
+        steps = schedule(e, list(self._trials.values())) if e.changes else []
         return TrialResult(
             number=e.number,
             state=e.state,
-            params=e.params,
+            params=steps[-1].params if steps else e.params,
             score=self.spec.goal.value(e.score) if e.score else None,
             best_epoch=e.best_epoch,
             epochs=e.epochs,
@@ -297,6 +299,7 @@ class Search:
             variant=e.variant,
             over_seeds=over_seeds,
             change=change.mean if change else None,
+            schedule=[step._asdict() for step in steps],
             verdict=change.verdict if change else None,
         )
 

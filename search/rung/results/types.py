@@ -39,6 +39,8 @@ class TrialResult:
     """Whether that change is `better`, `worse` or `within noise`, by a paired test over seeds."""
     checkpoint_score: float | None = None
     """The first objective at the checkpoint's epoch."""
+    schedule: list[dict[str, Any]] = field(default_factory=list)
+    """With pbt: after which `epoch` which `trial` trained its state, and with which `params`."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ def idle_settings(spec: Spec, longest: float) -> Iterator[Doubt]:
     if spec.written_for == "optuna" and (spec.method == "grid" or spec.repeats > 1):
         key, remedy = ("method", "bayes or random") if spec.repeats == 1 else ("repeats", "1")
         yield Doubt((key,), f"is not supported for an Optuna objective; write {remedy}", True)
+    if spec.method == "pbt" and (spec.interval or 1) >= longest:
+        yield Doubt(("interval",), f"with epochs {longest} there is one generation; lower it")
     if spec.variants and spec.budget < len(spec.changes):
         message = f"{spec.trials} is too few to train the baseline and every variant; remove it"
         yield Doubt(("trials",), message)

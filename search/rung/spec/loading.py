@@ -176,4 +176,4 @@ def _keys_beside(path: FieldPath) -> list[str]:
         annotation = Spec.model_fields[str(path[0])].annotation
         options = (annotation, *get_args(annotation))
         section = next(o for o in options if isinstance(o, type) and issubclass(o, BaseModel))
-    return [key for key in section.model_fields if key != "suggested"]
+    return [key for key in section.model_fields if key not in ("suggested", "added")]

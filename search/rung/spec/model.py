@@ -14,7 +14,7 @@ from rung.params import Params, flatten, identity, lookup, merged
 from rung.spec.fields import FieldError
 from rung.spec.goal import Constraint, Goal, Metric, Section
 from rung.spec.grammar import MAX_CELLS, parse_space
-from rung.spec.space import Choice, Space
+from rung.spec.space import Choice, Range, Space
 
 BASELINE = "baseline"
 DEFAULT_EPOCHS = 27
@@ -89,9 +89,11 @@ class Asha(Section):
 
 class Resources(Section):
     cpu: Annotated[float, Field(ge=0.01)] = 1
-    """Cores for each trial."""
+    """Cores for each worker."""
+    workers: Annotated[int, Field(ge=1, le=1024)] = 1
+    """Processes that train one trial together, with `torch.distributed`."""
     gpu: Annotated[float, Field(ge=0)] | None = None
-    """GPUs for each trial: a fraction or a whole number. Default: packed, if there are any."""
+    """GPUs for each worker: a fraction or a whole number. Default: packed, if there are any."""
 
     @model_validator(mode="after")
     def _whole_above_one(self) -> Self:
@@ -120,7 +122,7 @@ class Spec(Section):
     """How `command` takes parameters and prints metrics."""
     written_for: Literal["optuna", "wandb"] | None = None
     """For an `objective(trial)`, or code that calls `wandb`. Default: told from the spec."""
-    method: Literal["grid", "random", "bayes"] = "bayes"
+    method: Literal["grid", "random", "bayes", "pbt"] = "bayes"
     """Default: bayes, or grid if there are variants or nothing to search."""
     sampler: str | None = None
     """For bayes, in place of Rung's own: Optuna's `tpe`, `gp` or `cmaes`, or `file.py:Name`."""
@@ -145,6 +147,8 @@ class Spec(Section):
         BeforeValidator(_early_stopping, json_schema_input_type=Literal["asha", "none"] | Asha),
     ] = None
     """Default: asha for random and bayes, none for a grid or with repeats."""
+    interval: Count | None = None
+    """For pbt, the epochs of one generation. Default: a tenth of `epochs`."""
     patience: Count | None = None
     """End a trial after this many epochs without a better score."""
     plateau: Count | None = None
@@ -154,6 +158,8 @@ class Spec(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     concurrency: Count | None = None
     """Trials at a time. Default: what the cluster holds."""
+    priority: int = 0
+    """On a shared cluster, a search with a higher one takes workers from those with a lower."""
     resources: Resources = Resources()
     timeout: Duration | None = None
     """Bounds the search, such as 2h."""
@@ -179,6 +185,8 @@ class Spec(Section):
     """Named changes to the baseline that `parameters` describes."""
     start_with: list[dict[str, Any]] = []
     """Configs to try first."""
+    added: SkipJsonSchema[list[dict[str, Any]]] = []
+    """Configs that `steer` has asked for."""
     learn_from: str | None = None
     """An earlier search, or an Optuna storage's URL, whose results inform this one."""
 
@@ -194,7 +202,7 @@ class Spec(Section):
         elif "method" not in data:
             is_table = data.get("variants") or not parse_space(data["parameters"]).searched
             data = {**data, "method": "grid" if is_table else "bayes"}
-        in_full = data["method"] == "grid" or data.get("repeats", 1) != 1
+        in_full = data["method"] in ("grid", "pbt") or data.get("repeats", 1) != 1
         return {"early_stopping": "none" if in_full else "asha", **data}
 
     @cached_property
@@ -237,6 +245,8 @@ class Spec(Section):
     @property
     def parked_limit(self) -> int:
         """A parked process cannot be reused, so the next trial would load its data again."""
+        if self.method == "pbt" or self.resources.workers > 1:
+            return 0
         default = 0 if self.reuse_process and not self.command else DEFAULT_PARKED
         return default if self.max_parked is None else self.max_parked
 
@@ -254,6 +264,7 @@ class Spec(Section):
     def _check(self) -> Self:
         self._check_code()
         self._check_method()
+        self._check_population()
         self._check_known_configs()
         for index, text in enumerate(self.constraints):
             try:
@@ -323,13 +334,30 @@ class Spec(Section):
             message = f"a grid of {self.size:,} cells is over the limit of {MAX_CELLS:,}; use bayes"
             raise FieldError(("method",), message)
 
+    def _check_population(self) -> None:
+        if self.method != "pbt":
+            if self.interval:
+                raise FieldError(("interval",), "is for `method: pbt`")
+            return
+        for key in ("early_stopping", "keep_checkpoints", "patience", "plateau", "written_for"):
+            if getattr(self, key):
+                raise FieldError((key,), "does not go with `method: pbt`")
+        if self.repeats > 1 or self.varies_epochs:
+            raise FieldError(("method",), "pbt takes neither `repeats` nor `epochs` as a parameter")
+        if not any(
+            isinstance(p.domain, Range) and not p.domain.integer for p in self.space.searched
+        ):
+            raise FieldError(("parameters",), "pbt varies ranges of floats, and there is none")
+
     def _check_known_configs(self) -> None:
         domains = {p.name: p.domain for p in self.space.parameters}
-        for index, known in enumerate([] if self.written_for == "optuna" else self.start_with):
+        configs = [(("start_with", index), known) for index, known in enumerate(self.start_with)]
+        configs += [(("add",), known) for known in self.added]  # type: ignore[misc]
+        for place, known in [] if self.written_for == "optuna" else configs:
             nested = merged({}, known)
             for given in flatten(nested):
                 name = next((n for n in domains if f"{given}.".startswith(f"{n}.")), None)
-                path = ("start_with", index, given)
+                path = (*place, given)
                 if name is None:
                     raise FieldError(path, f"is not a parameter; {did_you_mean(given, domains)}")
                 if domains[name].locate(value := lookup(nested, name)) is None:

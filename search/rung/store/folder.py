@@ -38,6 +38,11 @@ class SearchFolder:
         return self.path / "stop"
 
     @property
+    def requests(self) -> Path:
+        """Holds a file for each change that `steer` asks of the driver, and then its answer."""
+        return self.path / "requests"
+
+    @property
     def auto_resume(self) -> Path:
         """Exists while a cluster's head is to resume the search after any death."""
         return self.path / "kept"

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 
 from rung.errors import InputError
 from rung.store import relocation
-from rung.trial import Report, Score, State, Trial
+from rung.trial import Change, Report, Score, State, Trial
 
 FORMAT = 2
 
@@ -146,6 +146,7 @@ class Record:
         """Forgets a trial's progress, so that it is trained again from its first epoch."""
         fresh = Trial(old.number, old.params, old.variant, State.CANCELLED, attempt=old.attempt + 1)
         fresh.program, fresh.source, fresh.until = old.program, old.source, old.until
+        fresh.is_added, fresh.changes = old.is_added, [c for c in old.changes if c.trial is None]
         self._db.execute("DELETE FROM epochs WHERE trial = ?", (old.number,))
         self.save([fresh])
 
@@ -210,4 +211,5 @@ def _fields(trial: Trial) -> dict[str, Any]:
 def _trial(revision: int, text: str) -> Trial:
     trial = Trial(**json.loads(text))
     trial.state, trial.revision, trial.score = State(trial.state), revision, _score(trial.score)
+    trial.changes = [Change(*change) for change in trial.changes]
     return trial

@@ -8,6 +8,7 @@ from contextlib import suppress
 from mlflow.entities import Metric
 
 from rung.params import as_text
+from rung.results.lineage import schedule
 from rung.results.ranking import rank
 from rung.results.search import Search
 from rung.store.mirror_state import PARENT, UNKNOWN, Sent
@@ -172,6 +173,9 @@ class Mirror:
             return  # Only its standing has changed.
         if status != "RUNNING" and (log := self._search.folder.log(trial.number)).exists():
             runs.attach(sent, "output.log", log.read_bytes())
+        if status != "RUNNING" and trial.changes:
+            steps = [step._asdict() for step in schedule(trial, self._search.recorded())]
+            runs.attach(sent, "schedule.json", json.dumps(steps, indent=2).encode())
         if status != "RUNNING" or status != sent.status:
             runs.set_status(sent, status, trial.ended)
 

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+from rung.params import flatten, varying
 from rung.results.search import Search
 from rung.results.types import Cleaning, Outcome, Plan, Status, TrialResult
 from rung.store.record import SearchState
@@ -49,6 +50,10 @@ def show_winner(search: Search) -> None:
     _out.print(f"Best: {label}, {score}{mean}", style="bold green")
     if winner.params:
         _out.print(f"  {tables.settings(winner.params)}")
+    for step in winner.schedule:
+        varied = varying(each["params"] for each in winner.schedule)
+        values = {name: value for name, value in flatten(step["params"]).items() if name in varied}
+        _out.print(f"  from epoch {step['epoch'] + 1:g}: {tables.settings(values)}")
     if note := search.checkpoint_note(search.trial(winner.number)):
         _out.print(f"  {note}")
     if len(spec.metric) > 1:

@@ -84,11 +84,13 @@ class Leg:
     is_probe: bool = False
     """It only shows whether a config that worked before still does. Nothing is recorded."""
     has_new_settings: bool = False
-    """It continues another run, with other parameters."""
+    """Its checkpoint was trained with other parameters."""
     repeats_points: bool = False
     """The code is known to report its objective several times in one epoch."""
     implied: frozenset[str] = frozenset()
     """The names in `config` that are not the trial's own parameters."""
+    rank: int = 0
+    ranks: int = 1
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,9 @@ class DriverService(Protocol):
     def save(self, leg: int, epoch: float, draft: str) -> None: ...
 
     def note_suggestions(self, leg: int, suggestions: Suggestions) -> None: ...
+
+    def meet(self, leg: int, offer: tuple[str, int] | None) -> tuple[str, int] | None:
+        """Waits for the host and port that rank 0 offers. None if it never will."""
 
     def note_ability(self, name: str) -> None:
         """The code has shown that it can do something that its form does not tell."""

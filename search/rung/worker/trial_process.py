@@ -17,7 +17,7 @@ from typing import Any, cast
 
 from rung.errors import RungError
 from rung.processes import adopt_orphans
-from rung.worker import adapters, gpu, leaving
+from rung.worker import adapters, gpu, leaving, ranks
 from rung.worker.adapters import user_mlflow
 from rung.worker.adapters.libraries import Libraries, reports_itself
 from rung.worker.adapters.script import ScriptRun
@@ -93,7 +93,11 @@ class TrialProcess:
     def _run(self, leg: Leg) -> Ending:
         files = self._files.programs[leg.program]
         try:
+            if leg.ranks > 1:
+                ranks.join(leg, self._address)
             target = self._load(leg, files)
+        except LegFault as fault:
+            return Ending(fault.fault, str(fault))
         except (Exception, SystemExit) as error:
             return Ending(Fault.SETUP, describe(error))
         self._driver.begin(leg.id, adapters.abilities(target))

@@ -69,6 +69,16 @@ def waiter(config: dict):
     yield {"score": config["x"]}
 
 
+def summer(config: dict):
+    import torch
+    from torch import distributed
+
+    note(config, 1)
+    distributed.init_process_group("gloo")
+    distributed.all_reduce(total := torch.tensor(config["x"]))
+    return total.item()
+
+
 def teller(config: dict):
     """Needs a package and a secret, and is careless with the secret."""
     import extra_package

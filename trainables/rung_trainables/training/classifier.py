@@ -84,6 +84,7 @@ class Classifier:
         self.train_step.correct.zero_()
         for (inputs, labels), lr in zip(self._batches(steps), device_rates, strict=True):
             self.train_step(inputs, labels, lr)
+        self.train_step.end_epoch()
 
         validation = {}
         if not self.settings.all_data:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from rung_trainables.models.dropout import hold_rates_in_tensors
 from rung_trainables.settings import Settings
-from rung_trainables.training import graph
+from rung_trainables.training import graph, parallel
 from rung_trainables.training.optimizers import Number, build_optimizers
 from rung_trainables.training.precision import LossScale, autocast, training_dtype
 
@@ -30,7 +30,9 @@ class TrainStep:
     ) -> None:
         """`batch` is like the inputs to come, and on their device."""
         self.model, self.settings, self.device = model, settings, batch.device
-        self.is_graphed = settings.uses_graph and graph.is_supported(self.device)
+        self._ranks = parallel.ranks()
+        can_graph = graph.is_supported(self.device) and self._ranks == 1
+        self.is_graphed = settings.uses_graph and can_graph
         # A graph keeps the Python numbers that it was captured with. Those in tensors can change.
         self._holds_tensors = settings.is_built_in and graph.is_supported(self.device)
         self._batch_shape = batch.shape
@@ -46,6 +48,8 @@ class TrainStep:
             self._numbers["class_weights"] = class_weights.to(self.device, copy=True)
         self.loss_sum = torch.zeros((), device=self.device, dtype=torch.float64)
         self.correct = torch.zeros((), device=self.device, dtype=torch.int64)
+        if self._ranks > 1:
+            parallel.join(self.device, len(batch), model.state_dict().values())
 
     def __call__(self, inputs: Tensor, labels: Tensor, lr: Tensor) -> None:
         if self.is_graphed and inputs.shape not in self._graphs:
@@ -53,6 +57,9 @@ class TrainStep:
         self._graphs.get(inputs.shape, self._learn)(inputs, labels, lr)
 
     def _learn(self, inputs: Tensor, labels: Tensor, lr: Tensor) -> None:
+        size = len(labels)
+        if self._ranks > 1:
+            inputs, labels = parallel.part(inputs), parallel.part(labels)
         with autocast(self.device, self.dtype):
             logits = self.model(inputs)
         log_odds = logits.float().log_softmax(1)
@@ -61,10 +68,13 @@ class TrainStep:
         loss = F.nll_loss(log_odds, labels)
         if self.settings.label_smoothing:
             loss = loss.lerp(-log_odds.mean(), self.smoothing)
+        if self._ranks > 1:
+            loss = loss * (len(labels) / size)
         is_scaled = self.dtype == torch.float16
         torch.autograd.backward(loss * self.loss_scale.factor if is_scaled else loss)
         with torch.no_grad():
             grads = [param.grad for param in self.model.parameters() if param.grad is not None]
+            parallel.add_up(grads if self._ranks > 1 else [])
             overflowed = self.loss_scale.unscale(grads) if is_scaled else None
             if self.settings.clip_norm:
                 nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm)
@@ -73,6 +83,13 @@ class TrainStep:
             self.loss_sum += loss
             self.correct += (logits.argmax(1) == labels).sum()
         self.model.zero_grad()
+
+    def end_epoch(self) -> None:
+        """Sums the ranks' counts, and averages their batch norms' statistics."""
+        if self._ranks > 1:
+            parallel.add_up([self.loss_sum, self.correct])
+            buffers = [b for name, b in self.model.named_buffers() if "running_" in name]
+            parallel.add_up(buffers, 1 / self._ranks)
 
     def optimizer_state(self) -> list[Tensor]:
         """The live tensors of all the optimisers, in a fixed order."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import count
 
 from rung.backends.tune.gpu_packing import WHOLE, GpuPacking
+from rung.backends.tune.groups import GRACE_SECONDS, Group
 from rung.backends.tune.nodes import Node, Process
 from rung.backends.tune.seats import Answer, Seat, Seats
 from rung.engine.backend import Worker
@@ -16,7 +17,7 @@ from rung.engine.engine import Engine
 from rung.store.folder import SearchFolder
 from rung.store.record import SearchState
 from rung.store.secrets import Redactor
-from rung.trial import Metrics
+from rung.trial import Metrics, State
 from rung.worker.protocol import (
     Channel,
     Ending,
@@ -48,11 +49,16 @@ class TuneBackend:
         """Held by whoever uses the engine, the record or this object."""
         self.seats, self.packing = Seats(self.turn, demand, self._lose_seat), GpuPacking()
         self.reuses_process = False
+        self.together = 1
+        """How many seats one leg takes."""
         self.node_count = 1
         """How many of the cluster's nodes could hold a worker."""
         self.nodes: dict[str, Node] = {}
         self._processes: dict[int, Process] = {}
         self._by_leg: dict[int, Process] = {}
+        self._groups: dict[int, Group] = {}
+        """By the leg of each rank."""
+        self._partners: dict[Seat, list[Seat]] = {}
         self._spares: dict[Seat, Process] = {}
         self._savers: dict[Seat, Process] = {}
         self._queued: list[Seat] = []
@@ -78,10 +84,15 @@ class TuneBackend:
 
     @property
     def capacity(self) -> int:
-        return self.seats.granted
+        return max(self.seats.least, self.seats.granted) // self.together
 
     def idle_workers(self) -> list[Worker]:
-        return [seat.worker for seat in self.seats.idle()]
+        idle, size = self.seats.idle(), self.together
+        if size > 1:
+            idle.sort(key=lambda seat: seat.worker.node)
+        starts = range(0, len(idle) - size + 1, size)
+        self._partners = {idle[at]: idle[at + 1 : at + size] for at in starts}
+        return [seat.worker for seat in self._partners]
 
     def run(self, worker: Worker, leg: Leg) -> None:
         seat = self.seats.all[worker.name]
@@ -90,8 +101,16 @@ class TuneBackend:
             parked.seat, parked.is_parked = seat, False
             parked.card_share = max(parked.card_share, self.packing.share(leg.trial))
             parked.mailbox.put(True)
-        else:
+        elif self.together == 1 or leg.evaluation:
             self._queued.append(seat)
+        else:
+            group = Group([])
+            for rank, member in enumerate([seat, *self._partners[seat]]):
+                number = -1 - next(self._ids) if rank else leg.id
+                member.leg = replace(leg, id=number, rank=rank, ranks=self.together)
+                group.legs.append(member.leg)
+                self._groups[number] = group
+                self._queued.append(member)
 
     def cancel(self, leg: Leg) -> None:
         if process := self._by_leg.get(leg.id):
@@ -116,11 +135,24 @@ class TuneBackend:
     def begin(self, leg: int, abilities: list[str]) -> None:
         with self.turn():
             self._proven.add(self.process_of(leg).worker.place)
-            self.engine.begin(leg, abilities)
+            if leg >= 0:
+                self.engine.begin(leg, abilities)
+
+    def meet(self, leg: int, offer: tuple[str, int] | None) -> tuple[str, int] | None:
+        with self.lock:
+            self.process_of(leg)
+            group = self._groups[leg]
+        if offer:
+            group.master = offer
+            group.has_master.set()
+        group.has_master.wait()
+        return group.master
 
     def report(
         self, leg: int, epoch: float, metrics: Metrics, offer: Offer, is_over: bool
     ) -> Verdict:
+        if leg < 0:  # It is not rank 0, and trains on until that ends.
+            return Verdict(State.RUNNING)
         with self.turn():
             if seat := self.process_of(leg).seat:
                 seat.results[:-MOST_RESULTS] = []
@@ -132,12 +164,14 @@ class TuneBackend:
     def save(self, leg: int, epoch: float, draft: str) -> None:
         with self.turn():
             self.process_of(leg)
-            self.engine.save(leg, epoch, draft)
+            if leg >= 0:
+                self.engine.save(leg, epoch, draft)
 
     def note_suggestions(self, leg: int, suggestions: Suggestions) -> None:
         with self.turn():
             self.process_of(leg)
-            self.engine.note_suggestions(leg, suggestions)
+            if leg >= 0:
+                self.engine.note_suggestions(leg, suggestions)
 
     def note_ability(self, name: str) -> None:
         with self.lock:
@@ -204,7 +238,7 @@ class TuneBackend:
         with self.turn():
             self.seats.tick()
             for leg in filter(None, (seat.leg for seat in self._queued)):
-                self.engine.hold_clock(leg.id)
+                self.engine.hold_clock(leg.id) if leg.rank == 0 else None
             self.engine.tick()
             in_use = {seat.worker.node for seat in self.seats.all.values()}
             for name, node in list(self.nodes.items()):
@@ -268,7 +302,36 @@ class TuneBackend:
         if ending.fault is Fault.SETUP and place not in self._proven:
             self._leave_out(place, f"the trainable cannot be loaded:\n\n{ending.error}")
             ending = Ending(Fault.DISPLACED)
-        self.engine.end(leg.id, ending)
+        self._end_rank(leg, ending)
+
+    def _end_rank(self, leg: Leg, ending: Ending) -> None:
+        """The engine hears of rank 0's end, with whichever rank's fault came first."""
+        if (group := self._groups.pop(leg.id, None)) is None:
+            self.engine.end(leg.id, ending)
+            return
+        if not group.is_ending or time.monotonic() < group.deadline:
+            group.note(ending)
+        if (ending.fault or leg.rank == 0) and not group.is_ending:
+            group.deadline = time.monotonic() + GRACE_SECONDS
+            group.has_master.set()
+            for other in group.legs:
+                if process := self._by_leg.get(other.id):
+                    self._dismiss(process, GRACE_SECONDS)
+            for seat in [seat for seat in self._queued if seat.leg in group.legs]:
+                self._unqueue(seat)
+        if leg.rank == 0:
+            group.first = ending
+        is_clean = leg.rank == 0 and not ending.fault
+        is_last = not any(other.id in self._groups for other in group.legs)
+        if group.first and (is_clean or (is_last and group.first.fault)) and not group.is_told:
+            group.is_told = True
+            self.engine.end(group.legs[0].id, ending if is_clean else group.fault or group.first)
+
+    def _unqueue(self, seat: Seat) -> None:
+        if seat in self._queued and (leg := seat.leg):
+            self._queued.remove(seat)
+            seat.leg = None
+            self._end_rank(leg, Ending(Fault.DISPLACED))
 
     def _leave_out(self, place: tuple[str, str], reason: str) -> None:
         self.seats.unfit.add(place)
@@ -304,9 +367,7 @@ class TuneBackend:
         """Its processes hold resources that are no longer the search's, if they live at all."""
         lost = Ending(Fault.KILLED, "its worker or its node was lost, as when memory runs out")
         ending, left = lost if has_died else Ending(Fault.DISPLACED), self.seats.all.values()
-        if seat in self._queued and seat.leg:
-            self._queued.remove(seat)
-            self.engine.end(seat.leg.id, Ending(Fault.DISPLACED))
+        self._unqueue(seat)
         is_last = all(other.worker.place != seat.worker.place for other in left)
         for process in list(self._processes.values()):
             is_its = process.seat is seat or self._spares.get(seat) is process

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import asdict
 
 import psutil
 import ray
@@ -53,18 +54,25 @@ def _size(resources: dict[str, float]) -> Slot:
     return Slot(resources.get("CPU", 0), resources.get("GPU", 0))
 
 
-def claim(search: str, slot: Slot, workers: int) -> int:
-    """Tells other searches that this one could use `workers`, and returns how many it may."""
-    own = {"cpu": slot.cpu, "gpu": slot.gpu, "workers": workers, "time": time.time()}
-    private_ray.post(search, json.dumps(own))
+def claim(search: str, own: Claim) -> tuple[int, bool]:
+    """Tells other searches what this one could use.
+
+    Returns how many workers it may, and whether it must give up even its last ones.
+    """
+    note = json.dumps({**asdict(own), "time": time.time()})
+    private_ray.post(search, note)
     claims = {}
-    for name, text in (private_ray.posted() | {search: json.dumps(own).encode()}).items():
+    for name, text in (private_ray.posted() | {search: note.encode()}).items():
         other = json.loads(text or "{}")
-        if time.time() - other.get("time", 0) > HEARTBEAT_SECONDS:
+        if time.time() - other.pop("time", 0) > HEARTBEAT_SECONDS:
             withdraw(name)
         else:
-            claims[name] = Claim(Slot(other["cpu"], other["gpu"]), other["workers"])
-    return shares(claims, nodes()).get(search, 0)
+            claims[name] = Claim(**other | {"slot": Slot(**other["slot"])})
+    granted = shares(claims, nodes()).get(search, 0)
+    is_outranked = any(
+        c.priority > own.priority or c.together > 1 for n, c in claims.items() if n != search
+    )
+    return granted, is_outranked and not granted
 
 
 def withdraw(search: str) -> None:

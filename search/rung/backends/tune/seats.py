@@ -58,6 +58,8 @@ class Seats:
         self.all: dict[str, Seat] = {}
         self.granted = 1
         """How many workers the cluster allows the search now."""
+        self.least = 1
+        """How many it asks for all the same, so that it gets the next that fall free."""
         self.unfit: set[tuple[str, str]] = set()
         """Places that cannot load the code. Their seats stay empty, so that Tune finds others."""
         self._tickets: set[str] = set()
@@ -70,7 +72,7 @@ class Seats:
 
     @property
     def capacity(self) -> int:
-        return max(1, min(self.granted, self.wanted))
+        return max(self.least, min(self.granted, self.wanted))
 
     def idle(self) -> list[Seat]:
         seats = [s for s in self.all.values() if s.worker.place not in self.unfit]
@@ -122,9 +124,9 @@ class Seats:
             if seat := self.all.pop(name, None):
                 self._lose(seat, has_died)
 
-    def tick(self) -> None:
+    def tick(self, at_once: bool = False) -> None:
         now, demand = time.monotonic(), self._demand()
-        if demand >= self._peak[0] or now - self._peak[1] > IDLE_SECONDS:
+        if at_once or demand >= self._peak[0] or now - self._peak[1] > IDLE_SECONDS:
             self._peak = (demand, now)
         for seat in list(self.all.values()):
             if seat.ticket is None and now - seat.seen > ABSENT_SECONDS:

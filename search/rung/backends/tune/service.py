@@ -32,7 +32,7 @@ RUN_ID_SECONDS = 120
 LOG_HEAD_BYTES, LOG_TAIL_BYTES = 10_000_000, 1_000_000
 """Of a trial's output, the start is kept, and the end of each leg's."""
 _OF_THE_BACKEND: tuple[str, ...] = ("take", "begin", "report", "save", "step_aside", "park", "end")
-_OF_THE_BACKEND += ("note_suggestions", "note_ability")
+_OF_THE_BACKEND += ("note_suggestions", "note_ability", "meet")
 
 
 class Service(socketserver.ThreadingTCPServer):

@@ -29,7 +29,9 @@ class Slot:
 def choose_slot(asked: Resources, nodes: Sequence[Slot], workers: int) -> Slot:
     """The size for `workers` at a time. Refuses one that no node holds, now or after growing."""
     gpu, cards = asked.gpu, sum(node.gpu for node in nodes)
-    if gpu is None and cards:
+    if gpu is None and cards and asked.workers > 1:
+        gpu = 1  # NCCL refuses two ranks on one card.
+    elif gpu is None and cards:
         cores = max(node.cpu / node.gpu for node in nodes if node.gpu)
         per_card = max(1, min(MAX_PER_GPU, math.ceil(workers / cards), int(cores / asked.cpu)))
         gpu = math.floor(10_000 / per_card) / 10_000  # Ray counts in ten-thousandths.
@@ -40,4 +42,6 @@ def choose_slot(asked: Resources, nodes: Sequence[Slot], workers: int) -> Slot:
             f"resources: a trial asks for {slot.cpu:g} CPUs and {slot.gpu:g} GPUs on one node, "
             f"but the most that a node has is {cpus:g} CPUs and {gpus:g} GPUs"
         )
+    if (room := sum(map(slot.fit, nodes))) < asked.workers:
+        raise InputError(f"resources: a trial asks for {asked.workers} workers, and {room} fit")
     return slot

@@ -16,6 +16,8 @@ def train(trainable: Any, report: Reporter) -> None:
         folder = report.checkpoints.fetch(checkpoint)
         state = load_state(folder, verify=checkpoint.is_old)
         if checkpoint.epoch:
+            if leg.has_new_settings:
+                state = with_new_settings(state, trainable.state_dict(), leg.config)
             trainable.load_state_dict(state)
             restore_generators(folder)
         elif hasattr(trainable, "continue_from"):

@@ -55,7 +55,8 @@ class ScriptRun:
         os.environ.update(RUNG_CHECKPOINT_DIR=str(folder))
         arguments = script_fork.script_arguments(words, report.briefing.env)
         may_save = any(str(folder) in word for word in words) or b"RUNG_CHECKPOINT" in files.text
-        self._epochs = ScriptEpochs(report, program.script["pattern"], Saves(folder), may_save)
+        saves = Saves(folder, runs_ahead=arguments is None)
+        self._epochs = ScriptEpochs(report, program.script["pattern"], saves, may_save)
         self._libraries = libraries(not (may_save or program.script["pattern"]))
         self._requests, self._report = self._libraries.follow_script(), report
         self._has_told = False

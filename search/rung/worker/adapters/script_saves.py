@@ -1,5 +1,6 @@
 """Tells which epoch a script's save belongs to: the one printed before it, or the one after."""
 
+import math
 import re
 import time
 from collections.abc import Callable
@@ -26,7 +27,10 @@ class Saves:
     That is learnt from when the kind first appears. The largest kind stands for the weights.
     """
 
-    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, folder: Path, runs_ahead: bool, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._race = RACE_SECONDS if runs_ahead else -math.inf
         self.folder, self._clock = folder.resolve(), clock
         self.delay: float | None = None
         """The longest that a save came after its line."""
@@ -42,14 +46,14 @@ class Saves:
         """The objective was printed. Is there a new save of the line before, and one of this?"""
         listing, now, previous = self._listing(), self._clock(), self._line_at
         kind, self._line_at = self._saved_kind(listing, previous is not None), now
-        had_save, self._has_save = self._has_save, False
+        had_save, self._has_save = self._has_save and self.delay is not None, False
         if kind is None:
             return False, False
         newest = _newest(listing)
         if kind not in self._comes_first:
             is_close = previous is None or now - newest < 0.15 * (now - previous) > 0.015
             self._comes_first[kind] = is_close
-        self._has_save = self._comes_first[kind] or (had_save and now - newest < RACE_SECONDS)
+        self._has_save = self._comes_first[kind] or (had_save and now - newest < self._race)
         if previous is None:
             self._comes_first |= dict.fromkeys(map(self._kind, listing), True)
         elif not self._has_save:
@@ -65,7 +69,7 @@ class Saves:
         kind = self._saved_kind(listing)
         if kind is None or self._line_at is None:
             return False
-        is_near = not self._has_save and _newest(listing) - self._line_at < RACE_SECONDS
+        is_near = not self._has_save and _newest(listing) - self._line_at < self._race
         if self._comes_first.get(kind) and not is_near:
             return False
         if now - self._changed_at < QUIET_SECONDS or self._is_being_written():
