@@ -30,7 +30,7 @@ def steer(
 
     Returns once the search has recorded it. If any part is refused, none is carried out.
     """
-    request = {"overrides": anchored(overrides), "add": list(map(anchored, add))}
+    request: dict[str, Any] = {"overrides": anchored(overrides), "add": list(map(anchored, add))}
     request |= {"stop_trials": list(stop_trials)}
     if not any(request.values()):
         raise InputError("give a change such as trials=100, a config to add, or a trial to stop")

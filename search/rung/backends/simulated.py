@@ -80,7 +80,8 @@ class SimulatedBackend:
         if not self._events or self._events[0][0] > self.now + 10:
             self.now += 10 if self._events else 1
             return True
-        self.now, _, leg, ending = heapq.heappop(self._events)
+        due, _, leg, ending = heapq.heappop(self._events)
+        self.now = max(self.now, due)
         if (process := self.processes.get(leg)) and not ending:
             try:
                 if (seconds := next(process.steps)) is not None:

@@ -105,7 +105,7 @@ def _notes(
     elif not facts.get("test") and not folder.model.exists():
         yield "Only a checkpoint was logged: a test and a model need a class (`test`, `export`)."
     elif not facts.get("test"):
-        yield "Nothing was tested: the trainable has no `test` method."
+        yield "Nothing was tested: that takes a class with a `test` method."
     elif not folder.model.exists():
         yield "Only a checkpoint was logged, no model: the trainable has no `export` method."
     if "unpredicted" in facts:

@@ -120,5 +120,5 @@ def _caveat(reading: Reading) -> str:
         SearchState.STOPPED: "Stopped before its end",
         SearchState.FAILED: "Failed",
         SearchState.DIED: "Unfinished",
-    }[status.state]
+    }[SearchState(status.state)]
     return f"{opening}: {status.message.splitlines()[0]}" if status.message else f"{opening}."

@@ -46,6 +46,7 @@ def _patch(optim: Any) -> None:
         load(self, {**state_dict, "param_groups": self.state_dict()["param_groups"]})
 
     optim.Optimizer.load_state_dict = load_moments
+    kind: Any
     for kind in vars(optim.lr_scheduler).values():
-        if isinstance(kind, type) and issubclass(kind, optim.lr_scheduler.LRScheduler):
+        if optim.lr_scheduler.LRScheduler in getattr(kind, "__mro__", ()):
             kind.load_state_dict = lambda self, state_dict: None

@@ -15,7 +15,7 @@ def schedule(reading: Reading) -> Section:
     trials = reading.search.recorded()
     steps = lineage.schedule(trials[reading.scored[0].leader.number], trials)
     names = varying(step.params for step in steps) or [p.name for p in reading.spec.space.searched]
-    rows = [
+    rows: list[list[str | Amount]] = [
         [
             Amount(f"{step.epoch + 1:g}"),
             str(step.trial),

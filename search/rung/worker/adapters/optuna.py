@@ -129,8 +129,9 @@ class _Trial(optuna.Trial):
     """Rung pauses or stops it inside `report`, so `should_prune` never has to say yes."""
 
     def __init__(self, params: Params, report: Reporter, driver: DriverService) -> None:
-        storage, goals = optuna.storages.InMemoryStorage(), report.briefing.objectives.values()
-        name = optuna.create_study(storage=storage, directions=list(goals)).study_name
+        storage = optuna.storages.InMemoryStorage()
+        goals: list[Any] = list(report.briefing.objectives.values())
+        name = optuna.create_study(storage=storage, directions=goals).study_name
         study = _Study(name, storage, _Proposal(params, report), optuna.pruners.NopPruner())
         study.others = driver.study_trials
         super().__init__(study, storage.create_new_trial(study._study_id))

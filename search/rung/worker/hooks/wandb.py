@@ -134,7 +134,7 @@ class Run(Inert):
 
 def _dotted(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """W&B names a nested value `outer.inner`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in data.items():
         is_nested = isinstance(value, Mapping)
         flat |= _dotted(value, f"{prefix}{name}.") if is_nested else {f"{prefix}{name}": value}
