@@ -12,6 +12,7 @@ from planner.bench import PLANE, UNIT, bowl, make_spec, report, search, winner
 from rung.planner.model.gaussian_process import Kernel, Observations, Posterior
 from rung.planner.planner import Planner
 from rung.results.pareto import pareto_front
+from rung.spec.loading import build_spec
 from rung.trial import Report, Score, State, Trial
 
 SEEDS = range(4)
@@ -191,3 +192,14 @@ def test_it_prefers_cheap_configs_when_they_are_as_good():
 
     assert typical_y(lambda y: 30**y) + 0.1 < typical_y(lambda y: 30 ** (1 - y))
     assert typical_y(lambda y: 1 + y / 4) == typical_y(lambda y: 1)
+
+
+def test_flat_ground_is_not_tried_again_and_again():
+    keys = {"trainable": "a.py:b", "metric": {"name": "loss", "goal": "minimize"}, "epochs": 1}
+    spec = build_spec(keys | {"trials": 14, "parameters": {"x": {"min": 0.0, "max": 1.0}}})
+    planner = Planner(spec)
+    while trial := planner.next():
+        metrics = {"loss": trial.params["x"] // 0.2}
+        report = Report(1, trial.number, {}, spec.goal.score(metrics, metrics))
+        planner.report(trial, report, is_last=True, can_pause=True)
+    assert 1 <= sum(trial.params["x"] < 0.04 for trial in planner.trials) <= 3

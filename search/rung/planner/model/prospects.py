@@ -9,7 +9,7 @@ from rung.planner.model.cube import Array
 from rung.planner.model.curves import Curves
 from rung.planner.model.forecast import Forecast, Forecaster
 from rung.planner.model.gaussian_process import BLAS
-from rung.planner.model.hazards import Viability, log_costs
+from rung.planner.model.hazards import BARRIER, Viability, log_costs
 
 CANDIDATES = 64
 """A proposal is the best of this many random configs and as many near the leaders."""
@@ -25,6 +25,8 @@ EDGE_OF_RESULTS = 1.0
 """Stands for EDGE_PENALTY where there are only final results."""
 REFINEMENTS = (0.1, 0.03, 0.01, 0.003)
 """Final results are precise enough to be worth these further, ever smaller steps."""
+PLATEAU = 0.04
+"""Equal final results show flat ground, so new configs keep this far from those that gave them."""
 OPTIMISM = 1.5
 """With several objectives, each forecast is taken as this many standard deviations better."""
 VIOLATION_PENALTY = 3.0
@@ -94,6 +96,7 @@ class Prospects:
         pending = curves.points[is_pending][-MOST_PENDING:]
         edge = EDGE_PENALTY if len(curves.epochs) > 1 else EDGE_OF_RESULTS
         edge /= (1 + len(curves) / EDGE_HALVED_AT) * len(cube.names)
+        flat = self._tied()
         weights = random.dirichlet(np.full(len(forecasts), 0.5))[:, None]
 
         def judge(points: Array) -> Array:
@@ -109,9 +112,21 @@ class Prospects:
                 index = forecast.index(
                     lead - forecast.unit * penalty, doubt, np.zeros(len(lead), int)
                 )
+            if len(flat):
+                gaps = np.nan_to_num(points, nan=-1)[:, None] - np.nan_to_num(flat, nan=-1)
+                index -= BARRIER * (np.abs(gaps).max(axis=2) < PLATEAU).any(axis=1)
             return index + self._viability.log_chance(points) - log_costs(curves, points)
 
         return judge
+
+    def _tied(self) -> Array:
+        """The latest configs whose only result is exactly another's."""
+        curves = self.curves
+        if len(curves.epochs) > 1:
+            return curves.points[:0]
+        losses, points = curves.losses[curves.priors :, -1], curves.points[curves.priors :]
+        _, kinds, counts = np.unique(losses, return_inverse=True, return_counts=True, axis=0)
+        return points[(counts[kinds] > 1) & np.isfinite(losses).all(axis=1)][-MOST_PENDING:]
 
     def _near(self, starts: Array, sizes: Array, random: np.random.Generator) -> Array:
         """A step of each size from one of the starts, with some parameters drawn again."""
