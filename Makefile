@@ -7,6 +7,7 @@ example: .venv/installed
 	$(BIN)/rung run examples/digits.yaml
 
 test: .venv/installed
+	$(BIN)/python -m compileall -q search trainables
 	tests/offline $(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/installed
