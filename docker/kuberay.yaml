@@ -6,6 +6,14 @@ kind: RayCluster
 metadata:
   name: rung
 spec:
+  enableInTreeAutoscaling: true
+  autoscalerOptions:
+    idleTimeoutSeconds: 120
+    envFrom: [{configMapRef: {name: rung-ray}}]
+    env:
+      - &token
+        name: RAY_AUTH_TOKEN
+        valueFrom: {secretKeyRef: {name: rung, key: RAY_AUTH_TOKEN}}
   headGroupSpec:
     rayStartParams:
       dashboard-host: 0.0.0.0
@@ -18,9 +26,10 @@ spec:
             image: &image rung:0.1
             envFrom: [{configMapRef: {name: rung-ray}}]
             env:
-              - &token
-                name: RAY_AUTH_TOKEN
-                valueFrom: {secretKeyRef: {name: rung, key: RAY_AUTH_TOKEN}}
+              - *token
+              # Keep this in step with workerGroupSpecs.
+              - name: RUNG_NODE_TYPES
+                value: "{gpu: {resources: {CPU: 8, GPU: 1}, max_workers: 64}}"
               - {name: MLFLOW_TRACKING_URI, value: "http://rung-mlflow:5000"}
               - {name: MLFLOW_TRACKING_USERNAME, value: rung}
               - name: MLFLOW_TRACKING_PASSWORD
@@ -35,7 +44,7 @@ spec:
           - {name: searches, persistentVolumeClaim: {claimName: rung-searches}}
   workerGroupSpecs:
     - groupName: gpu
-      replicas: 2
+      replicas: 0
       minReplicas: 0
       maxReplicas: 64
       rayStartParams: {}

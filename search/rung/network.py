@@ -39,11 +39,17 @@ def own_address(host: str) -> str:
         raise InputError(f"--host: `{host}` names no one address; {remedy}")
     if address == LOOPBACK and host not in (LOOPBACK, "localhost"):
         raise InputError(f"--host: `{host}` is a loopback address here; {remedy}")
+    if not is_own(address):
+        raise InputError(f"--host: {address} is not this machine's; {remedy}")
+    return address
+
+
+def is_own(address: str) -> bool:
     try:
         socket.create_server((address, 0)).close()
     except OSError:
-        raise InputError(f"--host: {address} is not this machine's; {remedy}") from None
-    return address
+        return False
+    return True
 
 
 def head_address(given: str, option: str) -> tuple[str, int]:

@@ -12,7 +12,6 @@ USED = {
     "ray._private.ray_constants": ["ENABLE_RAY_CLUSTER", "RAY_START_HOOK"],
     "ray._private.state": [
         "state.node_table",
-        "state.get_cluster_config",
         "state._initialize_global_state",
         "state._connect_and_get_accessor",
         "available_resources_per_node",

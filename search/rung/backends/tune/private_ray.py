@@ -22,6 +22,7 @@ from rung.network import LOOPBACK
 
 _AGENT_PORTS = ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN")
 _NAMESPACE = "rung-searches"
+_looked_at: list[str] = []
 
 Resources = dict[str, float]
 
@@ -77,16 +78,16 @@ def look_at(address: str) -> None:
     """Lets a process that runs no search read the nodes, without the cost of joining."""
     options = _raylet.GcsClientOptions.create(address, None, True, False)  # type: ignore[attr-defined]
     state.state._initialize_global_state(options)
+    _looked_at.append(address)
 
 
 def living_nodes() -> list[Resources]:
     return [node["Resources"] for node in state.state.node_table() if node["Alive"]]
 
 
-def node_groups() -> list[tuple[Resources, int]]:
-    """What the autoscaler may start, and how many of each. A negative count has no bound."""
-    config = state.state.get_cluster_config()
-    return [(dict(g.resources), g.max_count) for g in (config.node_group_configs if config else [])]
+def head_address() -> str:
+    """Of the cluster that this process has joined, or looks at."""
+    return _looked_at[-1] if _looked_at else str(ray.get_runtime_context().gcs_address)
 
 
 def free_resources() -> list[Resources]:

@@ -8,13 +8,13 @@ import psutil
 import ray
 
 from rung.backends.tune import private_ray
+from rung.backends.tune.autoscaling import possible_nodes
 from rung.backends.tune.sharing import Claim, shares
 from rung.backends.tune.sizing import Slot
 from rung.errors import InputError
 from rung.network import LOOPBACK, head_address
 
 HEARTBEAT_SECONDS = 15
-MAX_NODES_PER_GROUP = 1000
 
 
 def connect(address: str) -> None:
@@ -42,11 +42,7 @@ def living_nodes() -> list[Slot]:
 
 def nodes() -> list[Slot]:
     """The nodes there are or, if it is more, those that the autoscaler may start."""
-    possible = [
-        _size(resources)
-        for resources, most in private_ray.node_groups()
-        for _ in range(MAX_NODES_PER_GROUP if most < 0 else most)
-    ]
+    possible = possible_nodes(private_ray.head_address())
     return max(living_nodes(), possible, key=lambda sizes: sum(s.cpu + s.gpu for s in sizes))
 
 
@@ -84,6 +80,8 @@ def why_waiting(slot: Slot) -> str:
     if any(map(slot.fit, free)) or private_ray.has_reserved_room():
         return "waiting for a worker to start"
     wanted = f"waiting for {slot.cpu:g} CPUs and {slot.gpu:g} GPUs on one node"
+    if sum(map(slot.fit, nodes())) > sum(map(slot.fit, living_nodes())):
+        return f"{wanted}: the autoscaler has yet to start one"
     if not any(map(slot.fit, living_nodes())):
         return f"{wanted}: no such node is in the cluster now"
     most = max(free, key=lambda node: (node.gpu if slot.gpu else 0, node.cpu))
