@@ -9,7 +9,7 @@ import pytest
 USED = {
     "ray._private.node:Node": ["start_api_server", "start_monitor", "start_log_monitor"],
     "ray._private.services": ["start_ray_process", "get_node_ip_address"],
-    "ray._private.ray_constants": ["ENABLE_RAY_CLUSTER", "RAY_START_HOOK"],
+    "ray._private.ray_constants": ["ENABLE_RAY_CLUSTER", "RAY_START_HOOK", "DASHBOARD_ADDRESS"],
     "ray._private.state": [
         "state.node_table",
         "state._initialize_global_state",
@@ -22,7 +22,10 @@ USED = {
     "ray.experimental.internal_kv": [f"_internal_kv_{v}" for v in ("put", "get", "list", "del")],
     "ray.tune:Trainable": ["_setup_logdir"],
     "ray.tune.execution.class_cache": ["_ActorClassCache.get"],
-    "ray.tune.execution.tune_controller:TuneController": ["_cleanup_cached_actors"],
+    "ray.tune.execution.tune_controller:TuneController": [
+        "_cleanup_cached_actors",
+        "_update_trial_queue",
+    ],
     "ray.air.execution._internal.actor_manager:RayActorManager": ["_actor_task_failed"],
 }
 RELIED_ON = {

@@ -5,6 +5,7 @@ import os
 import shutil
 import site
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -76,6 +77,8 @@ def stay_on_loopback() -> None:
 
 def look_at(address: str) -> None:
     """Lets a process that runs no search read the nodes, without the cost of joining."""
+    if address in _looked_at:
+        return
     options = _raylet.GcsClientOptions.create(address, None, True, False)  # type: ignore[attr-defined]
     state.state._initialize_global_state(options)
     _looked_at.append(address)
@@ -88,6 +91,11 @@ def living_nodes() -> list[Resources]:
 def head_address() -> str:
     """Of the cluster that this process has joined, or looks at."""
     return _looked_at[-1] if _looked_at else str(ray.get_runtime_context().gcs_address)
+
+
+def jobs_address() -> str:
+    names = ray_constants.KV_NAMESPACE_DASHBOARD, ray_constants.DASHBOARD_ADDRESS.encode()
+    return f"http://{state.state._connect_and_get_accessor().get_internal_kv(*names).decode()}"
 
 
 def free_resources() -> list[Resources]:
@@ -130,14 +138,21 @@ def release_idle_actors(wrapped_controller: Any) -> None:
 
 
 def adjust_tune() -> None:
-    """Tune ends the whole run when Ray's memory monitor kills a single worker. And it gives each
-    actor variables of its own, which keeps that from using a process that has already started.
+    """Tune ends the whole run when Ray's memory monitor kills a single worker. It gives each actor
+    variables of its own, which keeps that from using a process that has already started. And while
+    it has no trial it does nothing but wait for one, so its last actor is never let go.
     """
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import RayActorError, RayTaskError
     from ray.tune.execution import class_cache
+    from ray.tune.execution.tune_controller import TuneController
 
-    original = RayActorManager._actor_task_failed
+    original, ask = RayActorManager._actor_task_failed, TuneController._update_trial_queue
+
+    def ask_briefly(self: TuneController, blocking: bool = False, timeout: int = 0) -> bool:
+        if not (is_found := ask(self)) and blocking:
+            time.sleep(0.05)
+        return is_found
 
     def failed(self: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
         if not isinstance(exception, RayActorError | RayTaskError):
@@ -145,6 +160,7 @@ def adjust_tune() -> None:
         original(self, tracked_actor_task, exception)
 
     RayActorManager._actor_task_failed = failed  # type: ignore[method-assign]
+    TuneController._update_trial_queue = ask_briefly  # type: ignore[method-assign]
     class_cache._ActorClassCache.get = lambda _, worker: ray.remote(worker)  # type: ignore[method-assign]
 
 
