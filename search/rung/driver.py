@@ -22,6 +22,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -41,6 +42,9 @@ from rung.processes import send, with_descendants
 from rung.results.ranking import rank, why_no_winner
 from rung.spec.grammar import parse_space
 from rung.spec.model import BUILT_IN, SAMPLERS, Spec
+from rung.spec.space import Choice
+from rung.store.buckets import is_address
+from rung.store.fetched_data import fetch_data
 from rung.store.files import describe_storage_fault, remove, write_atomically
 from rung.store.folder import SearchFolder
 from rung.store.inputs import Inputs
@@ -107,6 +111,7 @@ class Driver:
             raise InputError(f"sampler: {reference} cannot be loaded: {error!r}") from None
 
     def _train(self) -> None:
+        self._fetch_data()
         self._repeat(self._inputs.check)
         service = None if self._address else self._serve(LOOPBACK)
         if service and self._header.kind == "search":  # It imports while Ray starts.
@@ -130,6 +135,16 @@ class Driver:
         from rung.backends.tune.pool import run_pool
 
         run_pool(self._backend.seats, service.address, slot, self._scratch)
+
+    def _fetch_data(self) -> None:
+        """Other code is given the address itself, which may well be for its output."""
+        spec = self._spec
+        choices = [p.domain.values for p in spec.space.parameters if isinstance(p.domain, Choice)]
+        configs = [*spec.variants.values(), *(trial.params for trial in self._record.trials())]
+        values = [*chain(*choices), *(config.get("data") for config in configs)]
+        for program in (each for each in self._programs if each.trainable in BUILT_IN):
+            for address in set(filter(is_address, values)):
+                program.data[address] = str(fetch_data(address, self._folder, self._env))
 
     def _serve(self, host: str) -> Service:
         parts = self._folder, self._inputs, self._redact, self._halting_on_error

@@ -26,6 +26,12 @@ class SearchStopped(RungError):
     exit_code = 143
 
 
+class SearchQueued(RungError):
+    """Ends the job of a submitted search that has to wait its turn. Another job will run it."""
+
+    exit_code = 75
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: the closest known one, or else all of them."""
     names = list(known)

@@ -3,6 +3,7 @@
 The tests run in order on one cluster, since starting it costs more than any of them.
 """
 
+import json
 import shutil
 import signal
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from cluster.searches import (
     submit,
     write_spec,
 )
-from harness import eventually
+from harness import PATIENCE, eventually
 from rung.processes import running_module, send
 
 pytestmark = pytest.mark.xdist_group("up")
@@ -82,6 +83,32 @@ def test_run_attaches_and_nothing_listens_beyond_loopback(box):
     assert hosts == {"127.0.0.1"}
 
 
+def test_searches_beyond_the_room_wait_in_a_queue_and_hold_no_process(box):
+    names = ["first", "second", "third"]
+    first, second, third = (submit(box, write_spec(box, name, "waiter", [1])) for name in names)
+    elsewhere = {"RUNG_HOME": f"{box.disk}/client"}
+    follower = box.start("rung", "logs", "--follow", third, log="third.log", env=elsewhere)
+    eventually(lambda: notes(box, "first"), "a trial")
+    assert len(running_module(box.processes(), "rung.driver")) == 1
+    for env in ({}, elsewhere):
+        listed = json.loads(box.run("rung", "list", "--json", env=env).stdout)
+        waiting = [s["id"] for s in listed if "in the queue" in str(s["message"])]
+        assert (waiting, {s["state"] for s in listed[:3]}) == ([third, second], {"running"})
+
+    assert "stopped" in box.run("rung", "stop", second, env=elsewhere).stdout
+    for name in names:
+        release(name, box)
+    assert follower.wait(PATIENCE) == 0
+    assert "1 completed" in (box.files / "third.log").read_text()
+    assert [ending(box, *pair) for pair in zip(names, (first, second, third), strict=True)] == [
+        "finished",
+        "stopped",
+        "finished",
+    ]
+    assert not notes(box, "second")
+    eventually(lambda: not running_module(box.processes(), "rung.api.job"), "every job to end")
+
+
 def test_a_search_outlives_its_driver_its_tracking_server_and_the_whole_machine(box):
     search_id = submit(box, write_spec(box, "phoenix", "Curve", [1], epochs=4))
 
@@ -89,6 +116,8 @@ def test_a_search_outlives_its_driver_its_tracking_server_and_the_whole_machine(
         return sum(note["epoch"] == 3 for note in notes(box, "phoenix"))
 
     eventually(third_epochs, "the third epoch")
+    release("behind", box)
+    behind = submit(box, write_spec(box, "behind", "waiter", [1]))
     kill(box, "rung.cluster.tracking_server")
     kill(box, "rung.driver")
     eventually(lambda: third_epochs() == 2, "another driver")
@@ -103,6 +132,7 @@ def test_a_search_outlives_its_driver_its_tracking_server_and_the_whole_machine(
     join(box)
     assert ending(box, "phoenix", search_id, "finished") == "finished"
 
+    assert ending(box, "behind", behind, "finished") == "finished"
     assert [note["epoch"] for note in notes(box, "phoenix")] == [1, 2, 3, 3, 3, 4]
     with mlflow_from(box) as mlflow:
         _, [run] = runs_of(mlflow, "phoenix", search_id)

@@ -1,8 +1,9 @@
 """The public Python API. Import these from `rung` itself."""
 
+from rung.api.allocation import slurm
 from rung.api.checking import check
 from rung.api.cleaning import clean
-from rung.api.managing import delete, stop
+from rung.api.managing import delete, restore, stop
 from rung.api.predicting import predict
 from rung.api.reading import (
     best,
@@ -58,11 +59,13 @@ __all__ = [
     "logs",
     "open_search",
     "predict",
+    "restore",
     "resume",
     "retrain",
     "run",
     "schema",
     "searches",
+    "slurm",
     "status",
     "steer",
     "stop",

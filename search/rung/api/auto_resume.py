@@ -10,6 +10,7 @@ from rung.api.resuming import resume
 from rung.errors import InputError, RungError, SearchFailed, SearchStopped
 from rung.results.search import Search
 from rung.spec.model import Spec
+from rung.store.backup import backing_up
 from rung.store.record import SearchState
 
 FRUITLESS_RESTARTS = 3
@@ -37,10 +38,11 @@ def keep(search: Search, first: Callable[[], Search] | None) -> Search:
         is_refused = True  # A client is waiting to hear why.
         raise
     finally:
-        with suppress(InputError), search.folder.hold():
+        with suppress(InputError), search.folder.hold(), backing_up(search.folder):
             if not is_refused:
                 _complete_mirror(search)
             search.folder.auto_resume.unlink(missing_ok=True)
+            search.folder.ticket.unlink(missing_ok=True)
 
 
 def _persist(search: Search, first: Callable[[], Search] | None) -> Search:
@@ -58,7 +60,7 @@ def _persist(search: Search, first: Callable[[], Search] | None) -> Search:
 
 
 def _carry_on(search: Search) -> Search:
-    if search.state() is SearchState.DIED:
+    if search.state() is SearchState.DIED or search.folder.ticket.exists():
         _await_room(search)
     elif search.state() is not SearchState.FINISHED:  # Only MLflow was still to be told.
         raise RungError(f"{search.id} {search.state()}; `rung resume {search.id}` carries on")

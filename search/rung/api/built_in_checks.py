@@ -9,6 +9,7 @@ from rung.params import Params, flatten, merged
 from rung.spec.fields import Doubt
 from rung.spec.model import BUILT_IN, Spec
 from rung.spec.space import Choice, Parameter
+from rung.store.buckets import is_address
 
 _CHOICES_CHECKED = 20
 
@@ -30,7 +31,7 @@ def check_configs(
     valid, faults = [], []
     for config in configs:
         try:
-            settings.check(trainable, config, folder)
+            settings.check(trainable, config, None if is_address(config.get("data")) else folder)
             valid.append(config)
         except ValueError as error:
             faults.append(error)

@@ -14,6 +14,7 @@ from rung.results.cleaning import TrialKey, needed_by_models, spare_trials
 from rung.results.search import Search, readable_searches
 from rung.results.types import Cleaned, Cleaning
 from rung.spec.model import Duration
+from rung.store.backup import back_up
 from rung.store.files import remove, size_of
 from rung.store.home import Home
 from rung.store.record import SearchState
@@ -95,6 +96,7 @@ def _clean(search: Search, keep: int, needed: set[TrialKey], dry_run: bool) -> C
             for trial in trials:
                 remove(folder.checkpoints(trial.number))
             start_mirror(folder).communicate()
+            back_up(folder)
     note = None
     if trials and not dry_run and search.status().mirror_behind:
         note = f"MLflow still has its copies; `rung resume {search.id}` removes them"

@@ -103,6 +103,8 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
     spec = _spec(picks[0].search.spec, changes, [s.spec for s in sources.values()])
     for pick in picks:
         check_configs(pick.search.spec.trainable, [spec.config(pick.params)])
+    for search in sources.values():
+        search.folder.private().require_whole(spec.env)
     env = {k: v for search in sources.values() for k, v in search.folder.private().env.items()}
     home, search_id = Home.of(picks[0].search.folder), new_id(f"{spec.name[:28]}-{kind}")
     ancestors = [name for s in sources.values() for name in (s.id, *s.record.header().sources)]
@@ -114,6 +116,9 @@ def derive(kind: Kind, picks: list[Pick], changes: Changes, register: str | None
         for search in reversed(sources.values()):
             if search.folder.settled.exists():
                 shutil.copytree(search.folder.settled, draft.settled, dirs_exist_ok=True)
+            for data in search.folder.fetched.glob("*"):
+                if not (draft.fetched / data.name).exists():
+                    link_tree(data, draft.fetched / data.name)
         with closing(create_record(draft, header, env | resolve_env(spec.env))) as record:
             for number, pick in enumerate(picks):
                 label = f"{pick.search.name} {pick.label}" if len(sources) > 1 else pick.label

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from rung import api
+from rung.api import queue
 from rung.api.auto_resume import keep, require_room
 from rung.api.retraining import require_sound
-from rung.cluster.jobs import ENDING, ERRORS, HEAD_ADDRESS, PAYLOAD, REQUEST, RESULT
-from rung.errors import InputError, RungError, SearchStopped
+from rung.cluster.jobs import ENDING, ERRORS, HEAD_ADDRESS, PAYLOAD, QUEUED, REQUEST, RESULT
+from rung.errors import InputError, RungError, SearchQueued, SearchStopped
 from rung.results.search import Search
 from rung.store.files import remove
 from rung.store.home import Home
@@ -32,6 +33,9 @@ def _adopt(search_id: str) -> Search:
         private.tracking_uri = chosen_uri()
         draft.keep_private(private)
         _vet(Search(draft))
+    if not queue.may_start(home.folder(search_id)):
+        queue.ensure_served(home)
+        raise SearchQueued(f"{QUEUED}{search_id}, until there is room for it")
     return _resume(search_id)
 
 
@@ -93,6 +97,9 @@ def _perform(request: dict[str, Any]) -> Any:
     if chosen_uri() is None:
         os.environ.update(request["env"])
     verb, arguments = request["verb"], request["arguments"]
+    if verb == "serve_queue":
+        return queue.serve(Home.current())
+    queue.ensure_served(Home.current())
     if verb not in _OTHERS and not is_shared(chosen_uri()):
         raise InputError(
             "a cluster needs a tracking server; set MLFLOW_TRACKING_URI, here or there"
@@ -119,7 +126,7 @@ def main() -> int:
             raise SearchStopped("its job was stopped; `rung resume` carries on") from None
     except RungError as error:
         if request["search"]:
-            print(f"{ENDING}{error}", flush=True)
+            print(error if isinstance(error, SearchQueued) else f"{ENDING}{error}", flush=True)
         kind = next(name for name, kind in ERRORS.items() if isinstance(error, kind))
         answer, code = {"error": kind, "message": str(error)}, error.exit_code
     print(RESULT + json.dumps(answer), flush=True)

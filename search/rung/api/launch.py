@@ -16,6 +16,7 @@ from rung.backends.tune.callbacks import Callbacks
 from rung.errors import InputError, SearchFailed, SearchStopped
 from rung.network import cluster_address
 from rung.results.search import Search
+from rung.store.backup import backing_up
 from rung.store.files import remove
 from rung.store.folder import SearchFolder
 from rung.store.home import Home
@@ -61,13 +62,14 @@ def launch(
     search = Search(folder)
     watchers = Callbacks(callbacks, search)
     folder.stop_request.unlink(missing_ok=True)
+    folder.ticket.unlink(missing_ok=True)
     search.record.update(state=SearchState.RUNNING, message=None, started=None, ended=None)
     # Ray's sockets lie in here, and their paths may have only about 100 bytes.
     scratch = tempfile.mkdtemp(prefix="rung-", dir="/tmp")
     env = _DRIVER | ({} if address else _EMBEDDED) | {_OWNER: scratch}
     driver = _start(folder, "driver", [scratch, *filter(None, [address])], env, (lock,))
     mirror = start_mirror(folder)
-    with Progress(search, show) as progress:
+    with backing_up(folder), Progress(search, show) as progress:
         try:
             while not _has_ended(driver, progress.update()):
                 watchers.update()

@@ -1,4 +1,4 @@
-"""`stop` and `delete`."""
+"""`stop`, `delete` and `restore`."""
 
 import logging
 import time
@@ -7,12 +7,14 @@ from contextlib import closing, suppress
 from pydantic import TypeAdapter
 
 from rung.api.launch import start_mirror
+from rung.api.queue import enqueue_restored
 from rung.api.reading import elsewhere, identify
 from rung.cluster.jobs import Jobs
 from rung.cluster.jobs_api import ClusterTrouble
 from rung.errors import RungError
 from rung.results.search import Search
 from rung.results.types import Status
+from rung.store import backup
 from rung.store.files import remove
 from rung.store.folder import Private, SearchFolder
 from rung.store.home import UNREADABLE, Home, UnknownSearch, Unreadable
@@ -37,7 +39,9 @@ def stop(search: str | Search, *, address: str | None = None) -> Status:
         answer = _cluster(found, address).call("stop", {"search": found})
         return TypeAdapter(Status).validate_python(answer)
     began = time.monotonic()
-    while found.folder.is_held():
+    if found.folder.ticket.exists():  # Even with the head down, it must not start later.
+        found.folder.stop_request.touch()
+    while found.folder.is_active():
         found.folder.stop_request.touch()
         waited, has_ended = time.monotonic() - began, found.state() is not SearchState.RUNNING
         if has_ended and waited > (
@@ -67,6 +71,15 @@ def delete(search: str | Search, *, address: str | None = None) -> str:
         with suppress(ClusterTrouble):
             jobs.forget(search_id)
     return search_id
+
+
+def restore() -> list[str]:
+    """Fetches the searches that are in RUNG_STORAGE and not here, and returns their ids."""
+    restored = backup.restore(home := Home.current())
+    for folder in map(home.folder, restored):
+        if folder.auto_resume.exists():
+            enqueue_restored(folder)
+    return restored
 
 
 def _unreadable(search: str | Search) -> SearchFolder | None:
@@ -100,6 +113,7 @@ def _delete_here(folder: SearchFolder) -> None:
         for sent in runs:  # Without a store, nothing else would ever remove its files.
             if home_of(sent.artifact_uri) == home and not sent.model_uri:
                 Artifacts(sent.artifact_uri, uri, home).remove()
+        backup.discard(folder)
         folder.record.unlink(missing_ok=True)
         remove(folder.path)
 

@@ -223,7 +223,7 @@ def _tracker() -> Tracker:
 def _tail(search: Search, file: Path, follow: bool) -> Iterator[str]:
     position = 0
     while True:
-        is_last = not (follow and search.folder.is_held())
+        is_last = not (follow and search.folder.is_active())
         if file.exists():
             with file.open(encoding="utf-8", errors="replace", newline="") as log:
                 log.seek(position)

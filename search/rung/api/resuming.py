@@ -74,7 +74,8 @@ def resume(
         else:
             folder.inputs.unlink(missing_ok=True)
         private = folder.private()
-        private.env |= resolve_env(spec.env)
+        private.require_whole(given := resolve_env(spec.env))
+        private.env |= given
         folder.keep_private(private)
         opened.record.update(spec=spec.model_dump(), breaks=_breaks(opened.record))
         if retry_failed:

@@ -58,6 +58,7 @@ _OPTIONS = {
     "--dashboard-port": {"type": int, "metavar": "PORT"},
     "--tracking-port": {"type": int, "metavar": "PORT"},
     "--tracking-uri": {"metavar": "URI", "help": "use this MLflow instead of starting one"},
+    "--artifacts": {"metavar": "URI", "help": "keep MLflow's files here, as s3://bucket/mlflow"},
     "--block": {**_FLAG, "help": "stay in the foreground"},
 }
 _SHORT = {"--follow": ["-f"], "--output": ["-o"]}
@@ -68,6 +69,10 @@ _COMMANDS = {
     "check": ("validate a spec and say what it will cost", "spec overrides --json"),
     "run": ("search in the foreground", f"spec overrides {_ANYWHERE}"),
     "submit": ("hand a search to a cluster and print its id", f"spec overrides {_ANYWHERE}"),
+    "slurm": (
+        "search on the nodes of this Slurm allocation, or carry on from the last",
+        "spec overrides --host --json",
+    ),
     "list": ("list searches", _ANYWHERE),
     "status": ("say how a search is doing", f"search {_ANYWHERE}"),
     "logs": (
@@ -108,11 +113,12 @@ _COMMANDS = {
         f"some --keep --older-than --dry-run {_ANYWHERE}",
     ),
     "delete": ("remove a search, with its checkpoints and MLflow runs", f"search {_ANYWHERE}"),
+    "restore": ("fetch the searches that are in RUNG_STORAGE and not here", "--json"),
     "ui": ("serve the MLflow UI", "shown --port"),
     "up": (
         "start a Ray head and an MLflow server, or join one",
         "--join --host --cpus --gpus --port --dashboard-port --tracking-port "
-        "--tracking-uri --block",
+        "--tracking-uri --artifacts --block",
     ),
     "down": ("end what `up` started", ""),
     "schema": ("print the spec's JSON Schema", ""),

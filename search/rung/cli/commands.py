@@ -68,6 +68,14 @@ def do_submit(a: Namespace) -> None:
     print(f"Follow it with: rung logs --follow {search_id}", file=sys.stderr)
 
 
+def do_slurm(a: Namespace) -> None:
+    _show_ending(a, api.slurm(a.spec, parse_overrides(a.overrides), host=a.host))
+
+
+def do_restore(a: Namespace) -> None:
+    _show(a, api.restore(), lambda ids: print(f"Restored {', '.join(ids) or 'nothing'}"))
+
+
 def do_resume(a: Namespace) -> None:
     options = _given(a, "trials", "retry_failed", "as_recorded", "address")
     search = api.resume(a.search, parse_overrides(a.overrides), **options)

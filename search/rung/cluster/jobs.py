@@ -9,13 +9,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from rung.cluster import package
 from rung.cluster.job_status import SEARCH, corrected, search_labels, status_of
 from rung.cluster.jobs_api import ClusterTrouble, Job, JobsApi
-from rung.errors import InputError, RungError, SearchFailed, SearchStopped
+from rung.errors import InputError, RungError, SearchFailed, SearchQueued, SearchStopped
 from rung.network import cluster_address
 from rung.results.search import Search
 from rung.results.types import Status
@@ -34,13 +35,18 @@ RESULT = "rung-result "
 """Starts the line on which a job gives its verb's result or error."""
 UNDER_WAY = "Running "
 """Starts the line, ending in a search's id, that a job prints once it has taken that on."""
+QUEUED = "Queued "
+"""Likewise, if the search has to wait its turn. That job then ends, and a later one runs it."""
 ENDING = "rung-ending\n"
 """After this line a job tells how its search ended, which a client that waited says for itself."""
-ERRORS = {kind.__name__: kind for kind in (InputError, SearchFailed, SearchStopped, RungError)}
+ERRORS = {
+    kind.__name__: kind
+    for kind in (InputError, SearchFailed, SearchQueued, SearchStopped, RungError)
+}
 HEAD_ADDRESS = "RUNG_HEAD_ADDRESS"
 """Set by `up`. Ray tells a job the address of any cluster that it finds on the machine."""
-POLL_SECONDS = 0.3
-_PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+POLL_SECONDS = 0.1
+CREDENTIALS = tuple(f"MLFLOW_TRACKING_{name}" for name in ("URI", "USERNAME", "PASSWORD", "TOKEN"))
 
 
 class Jobs:
@@ -62,10 +68,11 @@ class Jobs:
         payload: Path | None = None,
         created: float | None = None,
     ) -> None:
-        """Starts a job that drives a search. Returns once it does, or raises the head's refusal."""
+        """Starts a search's job. Returns once the head has taken it on, or raises its refusal."""
         labels = search_labels(search_id, name, created or time.time())
         job_id = self._submit(verb, arguments, labels, payload)
-        if not any(line.startswith(UNDER_WAY) for line in self._lines(job_id, follow=True)):
+        lines = self._lines(job_id, follow=True)
+        if not any(line.startswith((UNDER_WAY, QUEUED)) for line in lines):
             for _ in self._outcome(job_id, [], discard=True):
                 pass
 
@@ -90,9 +97,11 @@ class Jobs:
     def wait(self, search_id: str, show: bool, on_interrupt: Callable[[], object]) -> None:
         """Returns when the search has finished, or raises the error that ended it."""
         try:
-            for line in self._outcome(self._latest()[search_id].id, [], discard=False):
-                if show := show and line != ENDING:
-                    print(line, end="", file=sys.stderr)
+            for job_id in self._through_queue(self._latest()[search_id]):
+                with suppress(SearchQueued):
+                    for line in self._outcome(job_id, [], discard=False):
+                        if show := show and line != ENDING:
+                            print(line, end="", file=sys.stderr)
         except KeyboardInterrupt:
             on_interrupt()
             raise
@@ -103,15 +112,22 @@ class Jobs:
             code = _fixed_code(status.id, Path(scratch)) if retry_failed else None
             self.start("resume", arguments, status.id, status.name, code, status.created)
 
-    def revive(self, status: Status) -> None:
-        """Has the head carry on with a search, as soon as there is a node for it."""
-        self._submit("revive", {}, search_labels(status.id, status.name, status.created))
+    def revive(self, status: Status) -> str:
+        """Has the head carry on with a search, as soon as there is a node for it. Gives the job."""
+        return self._submit("revive", {}, search_labels(status.id, status.name, status.created))
+
+    def serve_queue(self) -> None:
+        self._submit("serve_queue", {})
+
+    def is_live(self, job_id: str) -> bool:
+        return self._api.job(job_id).is_live
 
     def logs(self, search_id: str, trial: int | None, follow: bool) -> Iterator[str]:
         """From the search's jobs or, for a trial or if Ray has none, from the head's disk."""
         if trial is None and (jobs := self._of(search_id)):
-            for job in jobs:
-                lines = self._lines(job.id, follow)
+            latest = self._through_queue(jobs[-1]) if follow else [jobs[-1].id]
+            for job_id in chain((job.id for job in jobs[:-1]), latest):
+                lines = self._lines(job_id, follow)
                 yield from (line for line in lines if not line.startswith((RESULT, ENDING)))
             return
         job_id = self._submit("logs", {"search": search_id, "trial": trial, "follow": follow})
@@ -154,8 +170,7 @@ class Jobs:
         payload: Path | None = None,
     ) -> str:
         """The request travels as a file: all who list a job see its command and variables."""
-        env = {key: os.environ[key] for key in _PASSED_ON if key in os.environ}
-        env |= {"MLFLOW_TRACKING_URI": uri} if (uri := chosen_uri()) else {}
+        env = credentials() | ({"MLFLOW_TRACKING_URI": uri} if (uri := chosen_uri()) else {})
         if overrides := arguments.get("overrides"):
             filled = resolve_env({k: v for k, v in overrides.items() if k.startswith("env.")})
             arguments = {**arguments, "overrides": overrides | filled}
@@ -169,6 +184,17 @@ class Jobs:
         self._api.submit(job_id, command, archives, variables, labels or {})
         return job_id
 
+    def _through_queue(self, job: Job) -> Iterator[str]:
+        """Gives this job and, if it ends by queueing its search, the one that then runs that."""
+        yield job.id
+        search_id = job.metadata[SEARCH]
+        if self._api.job(job.id).exit_code == SearchQueued.exit_code:
+            while (latest := self._latest().get(search_id)) and latest.id == job.id:
+                time.sleep(1)
+            if latest is None:
+                raise RungError(f"{search_id} was deleted, or the head has restarted")
+            yield latest.id
+
     def _of(self, search_id: str) -> list[Job]:
         return [job for job in self._api.jobs() if job.metadata.get(SEARCH) == search_id]
 
@@ -178,7 +204,7 @@ class Jobs:
         return {job.metadata[SEARCH]: job for job in jobs if SEARCH in job.metadata}
 
     def _lines(self, job_id: str, follow: bool) -> Iterator[str]:
-        shown = 0
+        shown, first = 0, time.monotonic()
         while True:
             began = time.monotonic()
             is_last = not (follow and self._api.job(job_id).is_live)
@@ -189,7 +215,7 @@ class Jobs:
             shown = max(shown, len(lines))
             if is_last:
                 return
-            time.sleep(max(POLL_SECONDS, 5 * spent))
+            time.sleep(max(POLL_SECONDS, 5 * spent, min((began - first) / 20, 0.5)))
 
     def _outcome(self, job_id: str, result: list[Any], *, discard: bool) -> Iterator[str]:
         """Gives the job's lines, then appends its verb's result to `result` or raises its error."""
@@ -207,6 +233,10 @@ class Jobs:
         if "error" in answer:
             raise ERRORS[answer["error"]](answer["message"])
         result.append(answer["value"])
+
+
+def credentials() -> dict[str, str]:
+    return {name: os.environ[name] for name in CREDENTIALS if name in os.environ}
 
 
 def _is_rays(line: str) -> bool:

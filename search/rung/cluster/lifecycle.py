@@ -2,11 +2,14 @@
 
 import shlex
 import signal
+import socket
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from rung.cluster.credentials import TRACKING_USER, keep_secret, ray_token_place
@@ -24,6 +27,8 @@ from rung.network import LOOPBACK, head_address, listen, own_address
 from rung.results.search import readable_searches
 from rung.store.home import Home
 from rung.store.secrets import Redactor
+
+HAS_JOINED = "This worker has joined"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class _Launch:
     is_loopback: bool
     env: Mapping[str, str]
     tracking_server: tuple[str, int] | None = None
+    artifacts: str | None = None
 
 
 def up(
@@ -60,26 +66,34 @@ def up(
     dashboard_port: int = 8265,
     tracking_port: int = 5000,
     tracking_uri: str | None = None,
+    artifacts: str | None = None,
     block: bool = False,
 ) -> Cluster:
     """Starts a head with its tracking server, or with `join` a worker, and waits until it is up.
 
     A head listens on loopback unless `host` gives this machine's address. A worker listens on
     loopback if its head is there. `tracking_uri` names an MLflow server to use instead of starting
-    one. With `block` this prints the instructions, and returns only when the node has ended.
+    one, and `artifacts` a folder or bucket for the files of the one that is started. With `block`
+    this prints the instructions, and returns only when the node has ended.
     """
     for option, count in {"--cpus": cpus, "--gpus": gpus}.items():
         if count is not None and count < 0:
             raise InputError(f"{option}: {count} is negative; give 0 or more")
     if join and tracking_uri:
         raise InputError("--tracking-uri is for the head; a worker needs none")
+    if artifacts and (join or tracking_uri):
+        raise InputError("--artifacts is for a head that starts its own tracking server")
+    if artifacts and artifacts.startswith("s3://") and not find_spec("boto3"):
+        raise InputError("--artifacts: MLflow needs boto3 for that; install 'rung[s3]'")
+    if artifacts and "://" not in artifacts:
+        artifacts = str(Path(artifacts).resolve())
     home, address = Home.current(), own_address(host) if host else None
     if join:
         launch = _worker(join, address, dashboard_port)
     else:
         launch = _head(home, address or LOOPBACK, port, dashboard_port, tracking_port, tracking_uri)
     with _interruptible():
-        node = _start(home, launch, address, cpus, gpus)
+        node = _start(home, replace(launch, artifacts=artifacts), address, cpus, gpus)
         try:
             node.wait_until_ready(launch.tracking_server)
             ending = f"The log is {node.log}\n`rung down` ends what runs from {home.path}"
@@ -95,6 +109,24 @@ def up(
     return replace(launch.cluster, instructions=text)
 
 
+@contextmanager
+def bare_head(home: Home, address: str) -> Iterator[str]:
+    """A head on a free port, with no workers, Jobs API or MLflow. Gives its HOST:PORT."""
+    with socket.create_server((address, 0)) as listener:
+        port = listener.getsockname()[1]
+    ray_token_place(generate=True)
+    flags = ["--head", f"--port={port}", "--include-dashboard=false"]
+    launch = _Launch(
+        Cluster(f"{address}:{port}", "", None, ""), "head", flags, address == LOOPBACK, {}
+    )
+    node = _start(home, launch, None if launch.is_loopback else address, cpus=0, gpus=0)
+    try:
+        node.wait_until_ready(None)
+        yield launch.cluster.address
+    finally:
+        node.end()
+
+
 def down() -> int:
     """Ends what `up` started from this home, searches included, and gives how many processes."""
     return end_nodes(started_processes(Home.current()))
@@ -102,8 +134,12 @@ def down() -> int:
 
 def _revive(home: Home, jobs_address: str) -> Iterator[str]:
     """Takes up the submitted searches that died with the last head, and says which."""
-    for search in readable_searches(home):
-        if not search.folder.auto_resume.exists() or search.folder.is_held():
+    cut_off = [s for s in readable_searches(home) if s.folder.auto_resume.exists()]
+    if queued := [search for search in cut_off if search.folder.ticket.exists()]:
+        Jobs(jobs_address).serve_queue()
+        yield f"Taking up the queue, which holds {len(queued)}."
+    for search in cut_off:
+        if search in queued or search.folder.is_held():
             continue
         try:
             Jobs(jobs_address).revive(search.status())
@@ -157,7 +193,7 @@ def _worker(join: str, address: str | None, jobs_port: int) -> _Launch:
         )
     ray_token_place(generate=False)
     gcs = f"{head}:{port}"
-    cluster = Cluster(gcs, f"http://{head}:{jobs_port}", None, f"This worker has joined {gcs}.")
+    cluster = Cluster(gcs, f"http://{head}:{jobs_port}", None, f"{HAS_JOINED} {gcs}.")
     return _Launch(cluster, "worker", [f"--address={gcs}"], head == LOOPBACK, {})
 
 
@@ -176,7 +212,8 @@ def _start(
     tracking = None
     if launch.tracking_server:
         host, port = launch.tracking_server
-        tracking = python_module("rung.cluster.tracking_server", *_options(host=host, port=port))
+        options = _options(host=host, port=port, artifacts=launch.artifacts)
+        tracking = python_module("rung.cluster.tracking_server", *options)
     return Node(home, launch.role, ray, tracking, env)
 
 

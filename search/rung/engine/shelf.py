@@ -42,8 +42,9 @@ class Shelf:
 
     def copy_state(self, trial: Trial, donor: int) -> None:
         """It will resume from the donor's checkpoint, which takes the place of epoch 0."""
-        remove(place := self._folder.checkpoint(trial.number, 0))
-        link_tree(self._folder.checkpoint(donor, trial.epochs), place)
+        with self._folder.holding_checkpoints():
+            remove(place := self._folder.checkpoint(trial.number, 0))
+            link_tree(self._folder.checkpoint(donor, trial.epochs), place)
         trial.resume_epoch = None
 
     def wants(self, trial: Trial, epoch: float, offer: Offer) -> bool:
@@ -53,7 +54,8 @@ class Shelf:
     def adopt(self, trial: Trial, epoch: float, draft: Path, can_resume: bool) -> None:
         place = self._folder.checkpoint(trial.number, epoch)
         if place.exists():  # From a crash, or from an earlier report of this epoch.
-            place.rename(draft.with_suffix(".old"))
+            with self._folder.holding_checkpoints():
+                place.rename(draft.with_suffix(".old"))
             remove(draft.with_suffix(".old"))
         place.parent.mkdir(parents=True, exist_ok=True)
         draft.rename(place)
@@ -75,7 +77,8 @@ class Shelf:
         for path in self._folder.checkpoints(trial.number).glob("*"):
             if path.name not in wanted:
                 self._written.discard(path)
-                remove(path)
+                with self._folder.holding_checkpoints():
+                    remove(path)
         if not (trial.kept_epoch or trial.resume_epoch):
             del self._holders[trial.number]
 

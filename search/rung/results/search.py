@@ -97,7 +97,7 @@ class Search:
 
     def state(self) -> SearchState:
         state = self._heard or SearchState(self.record.header().state)
-        if state != SearchState.RUNNING or self._heard or self.folder.is_held():
+        if state != SearchState.RUNNING or self._heard or self.folder.is_active():
             return state
         state = SearchState(self.record.header().state)  # It may have ended just now.
         return SearchState.DIED if state == SearchState.RUNNING else state

@@ -89,8 +89,9 @@ def write_files(folder: Path, files: Files) -> None:
         (folder / name).write_bytes(content)
 
 
-def write_atomically(file: Path, text: str) -> None:
+def write_atomically(file: Path, text: str, mode: int = 0o666) -> None:
     draft = file.with_name(f"{file.name}.new")
+    draft.touch(mode)
     with draft.open("w", encoding="utf-8") as stream:
         stream.write(text)
         stream.flush()
@@ -98,16 +99,17 @@ def write_atomically(file: Path, text: str) -> None:
     draft.replace(file)
 
 
+def link_file(file: str | Path, copy: str | Path) -> None:
+    """A second name for a file that never changes, which takes no room on the same disk."""
+    Path(copy).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.link(os.path.realpath(file), copy)
+    except OSError:  # Another disk, or one without links.
+        shutil.copy2(file, copy)
+
+
 def link_tree(source: Path, target: Path) -> None:
-    """A second name for files that never change, which takes no room on the same disk."""
-
-    def link(file: str, copy: str) -> None:
-        try:
-            os.link(os.path.realpath(file), copy)
-        except OSError:  # Another disk, or one without links.
-            shutil.copy2(file, copy)
-
-    shutil.copytree(source, target, copy_function=link)
+    shutil.copytree(source, target, copy_function=link_file)
 
 
 def remove(folder: Path) -> None:

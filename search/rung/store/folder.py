@@ -5,12 +5,13 @@ import json
 import os
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rung.errors import InputError
+from rung.store.files import write_atomically
 
 
 @dataclass
@@ -19,6 +20,13 @@ class Private:
 
     env: dict[str, str] = field(default_factory=dict)
     tracking_uri: str | None = None
+    lacking: list[str] = field(default_factory=list)
+    """The names in `env` whose values were lost with the disk that the search was on."""
+
+    def require_whole(self, given: Mapping[str, object]) -> None:
+        if names := [name for name in self.lacking if name not in {**self.env, **given}]:
+            words = " ".join(f"env.{name}=VALUE" for name in names)
+            raise InputError(f"a restored search lacks its `env`, which is not copied; add {words}")
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,16 @@ class SearchFolder:
     def auto_resume(self) -> Path:
         """Exists while a cluster's head is to resume the search after any death."""
         return self.path / "kept"
+
+    @property
+    def ticket(self) -> Path:
+        """Exists while the search waits in the head's queue, whose job keeps touching it."""
+        return self.path / "ticket"
+
+    @property
+    def fetched(self) -> Path:
+        """The data that came from an object store."""
+        return self.path / "fetched"
 
     @property
     def drafts(self) -> Path:
@@ -105,10 +123,7 @@ class SearchFolder:
             ) from None
 
     def keep_private(self, private: Private) -> None:
-        draft = self.path / "private.new"
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps(vars(private)))
-        draft.replace(self.path / "private.json")
+        write_atomically(self.path / "private.json", json.dumps(vars(private)), mode=0o600)
 
     @contextmanager
     def hold(self) -> Iterator[int]:
@@ -130,11 +145,34 @@ class SearchFolder:
             print(f"process {os.getpid()} on {socket.gethostname()}", end="", file=file, flush=True)
             yield file.fileno()
 
+    @contextmanager
+    def holding_checkpoints(self) -> Iterator[None]:
+        """Within this, no other process removes a checkpoint, so they all match the record."""
+        descriptor = os.open(self.path / "lock-checkpoints", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def is_queued(self) -> bool:
+        return is_recent(self.ticket, seconds=60)
+
+    def is_active(self) -> bool:
+        """Whether it runs, or waits its turn to."""
+        return self.is_queued() or self.is_held()
+
     def is_held(self) -> bool:
         if not (self.path / "lock").exists():
             return False
         with (self.path / "lock").open() as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def is_recent(file: Path, seconds: float) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - file.stat().st_mtime < seconds
+    return False
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:
