@@ -20,7 +20,10 @@ USED = {
     "ray._common.utils": ["get_default_ray_temp_dir", "reset_ray_address"],
     "ray._raylet": ["persist_port", "GcsClientOptions.create", "METRICS_AGENT_PORT_NAME"],
     "ray.experimental.internal_kv": [f"_internal_kv_{v}" for v in ("put", "get", "list", "del")],
-    "ray.tune:Trainable": ["_setup_logdir"],
+    "ray.tune.execution.tune_controller": [
+        "_get_trainable_kwargs",
+        "TuneController._schedule_trial_task",
+    ],
     "ray.tune.execution.class_cache": ["_ActorClassCache.get"],
     "ray.tune.execution.tune_controller:TuneController": [
         "_cleanup_cached_actors",
@@ -29,7 +32,11 @@ USED = {
     "ray.air.execution._internal.actor_manager:RayActorManager": ["_actor_task_failed"],
 }
 RELIED_ON = {
-    "ray.tune.execution.tune_controller": ["self._pending_trials", "isinstance(result, list)"],
+    "ray.tune.execution.tune_controller": [
+        "self._pending_trials",
+        "isinstance(result, list)",
+        'method_name="reset"',
+    ],
     "ray._private.services": ["--dashboard_agent_command", "--num_prestart_python_workers"],
 }
 

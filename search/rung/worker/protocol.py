@@ -9,11 +9,13 @@ import socket
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rung.params import Params
-from rung.store.program import Program
 from rung.trial import Metrics, State
+
+if TYPE_CHECKING:  # Each worker would otherwise import pydantic as it starts.
+    from rung.store.program import Program
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Briefing:
 
     folder: str
     """The search's. A node that can write there shares the driver's disk."""
-    programs: list[Program]
+    programs: "list[Program]"
     env: dict[str, str]
     seed: int
     objectives: dict[str, str]

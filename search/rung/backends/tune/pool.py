@@ -14,7 +14,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from rung.backends.tune import private_ray
-from rung.backends.tune.actor import Actor
+from rung.backends.tune.actor import RungWorker
 from rung.backends.tune.seats import Seats
 from rung.backends.tune.sizing import Slot
 from rung.errors import RungError
@@ -85,7 +85,8 @@ class _Watcher(_Unsaved, tune.Callback):
 def run_pool(seats: Seats, address: Address, slot: Slot, scratch: Path) -> None:
     """Keeps workers coming for as long as the process lives."""
     private_ray.adjust_tune()
-    actor = type("RungWorker", (Actor,), {"address": address})
+    private_ray.use_plain_actors(RungWorker, address)
+    actor = type("RungWorker", (tune.Trainable,), {})
     while True:
         with tempfile.TemporaryDirectory(prefix="tune-", dir=scratch) as storage:
             tune.Tuner(

@@ -123,13 +123,6 @@ def posted() -> dict[str, bytes]:
     return {key.decode(): internal_kv._internal_kv_get(key, namespace=_NAMESPACE) for key in keys}
 
 
-class WithoutLogFolder:
-    """For a `tune.Trainable`. Tune would make a folder for each leg, with nothing in it."""
-
-    def _setup_logdir(self) -> None:
-        self._logdir = os.devnull
-
-
 def release_idle_actors(wrapped_controller: Any) -> None:
     """Tune would keep a worker that no trial is waiting for from other searches."""
     controller = wrapped_controller._tune_controller
@@ -138,13 +131,11 @@ def release_idle_actors(wrapped_controller: Any) -> None:
 
 
 def adjust_tune() -> None:
-    """Tune ends the whole run when Ray's memory monitor kills a single worker. It gives each actor
-    variables of its own, which keeps that from using a process that has already started. And while
-    it has no trial it does nothing but wait for one, so its last actor is never let go.
+    """Tune ends the whole run when Ray's memory monitor kills a single worker. And while it has no
+    trial it does nothing but wait for one, so its last actor is never let go.
     """
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import RayActorError, RayTaskError
-    from ray.tune.execution import class_cache
     from ray.tune.execution.tune_controller import TuneController
 
     original, ask = RayActorManager._actor_task_failed, TuneController._update_trial_queue
@@ -159,9 +150,31 @@ def adjust_tune() -> None:
             exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
         original(self, tracked_actor_task, exception)
 
-    RayActorManager._actor_task_failed = failed  # type: ignore[method-assign]
-    TuneController._update_trial_queue = ask_briefly  # type: ignore[method-assign]
-    class_cache._ActorClassCache.get = lambda _, worker: ray.remote(worker)  # type: ignore[method-assign]
+    patch.object(RayActorManager, "_actor_task_failed", failed).start()
+    patch.object(TuneController, "_update_trial_queue", ask_briefly).start()
+
+
+def use_plain_actors(actor: type, address: object) -> None:
+    """Has Tune start `actor(address, trial_id)`, and reuse it by `reset(trial_id)`.
+
+    Tune's own arguments would make a worker import Tune. Its own actors also each get variables of
+    their own, which keeps them from using a process that has already started.
+    """
+    from ray.tune.execution import class_cache, tune_controller
+
+    remote, schedule = ray.remote(actor), tune_controller.TuneController._schedule_trial_task
+
+    def plainly(self: Any, trial: Any, method_name: str, **options: Any) -> Any:
+        if method_name == "reset":
+            options |= {"args": (trial.trial_id,), "kwargs": {}}
+        return schedule(self, trial, method_name, **options)
+
+    def arguments(trial: Any) -> dict[str, Any]:
+        return {"address": address, "ticket": trial.trial_id}
+
+    patch.object(class_cache._ActorClassCache, "get", lambda *_: remote).start()
+    patch.object(tune_controller, "_get_trainable_kwargs", arguments).start()
+    patch.object(tune_controller.TuneController, "_schedule_trial_task", plainly).start()
 
 
 def adjust_node(params: Any, head: bool) -> None:
