@@ -116,7 +116,7 @@ def test_data_that_grows_is_read_again_but_the_same_rows_stay_held_out(project):
     before, after = project.trials("growing")
     assert numbers(after) != numbers(before)  # On a CPU, `stream` alone changes nothing.
 
-    outcome = project.json("ensemble", "growing", "--all-data")  # It compares the splits.
+    outcome = project.json("ensemble", "growing", "--all-data", "--force")  # It compares splits.
     assert [sum(row) for row in outcome["confusion"]] == [3, 3]
 
 

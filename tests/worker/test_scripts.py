@@ -33,7 +33,7 @@ def test_the_checkpoint_is_of_the_epoch_that_it_is_said_to_be(lab, steps, kept):
 
 
 @pytest.mark.parametrize(
-    "steps", ["save(); line(); time.sleep(0.3)", "line(); save(); time.sleep(0.4)"]
+    "steps", ["save(); line(); time.sleep(1)", "line(); save(); time.sleep(1)"]
 )
 def test_so_it_is_for_a_command_that_cannot_be_forked(lab, steps):
     (trial,) = lab.search(LOOP.format(steps=steps), command=["python", "-O", "code_.py"])

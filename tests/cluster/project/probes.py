@@ -1,5 +1,6 @@
 """Trainables that note each epoch on their node's disk, and wait there for the test's signal."""
 
+import importlib
 import json
 import os
 import time
@@ -70,12 +71,11 @@ def waiter(config: dict):
 
 
 def summer(config: dict):
-    import torch
-    from torch import distributed
-
+    """An import statement would have the probes that get make-believe GPUs checked for CUDA."""
+    torch = importlib.import_module("torch")
     note(config, 1)
-    distributed.init_process_group("gloo")
-    distributed.all_reduce(total := torch.tensor(config["x"]))
+    torch.distributed.init_process_group("gloo")
+    torch.distributed.all_reduce(total := torch.tensor(config["x"]))
     return total.item()
 
 

@@ -103,6 +103,7 @@ class _Follow:
             torch.set_rng_state(cpu)
             if card and module.device.type == "cuda":
                 torch.cuda.set_rng_state(card[0], module.device)
+            iter(trainer.fit_loop._data_fetcher)  # Its order was drawn from the state before.
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
         self._batches = batch_idx + 1
