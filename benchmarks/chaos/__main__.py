@@ -28,7 +28,8 @@ TARGETS = {
     "whole cluster": 2,
 }
 """How many of every 50 kills hit each."""
-TRIALS_PER_KILL = 7
+SIZE_PER_KILL = {"generator": 7, "class": 7, "group": 4, "pbt": 4}
+"""Trials or, for a population, each member's epochs."""
 
 
 def wreak(stage: Stage, count: int, rng: random.Random) -> list[Kill]:
@@ -51,16 +52,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--form", choices=["generator", "class"], default="generator")
+    parser.add_argument("--form", choices=SIZE_PER_KILL, default="generator")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="chaos", dir="/tmp"))  # Socket paths must be short.
-    trials, began = TRIALS_PER_KILL * options.kills, time.monotonic()
-    print(f"{trials} trials in {folder}", flush=True)
+    trials, began = SIZE_PER_KILL[options.form] * options.kills, time.monotonic()
+    print(f"Working in {folder}", flush=True)
     with Stage(folder) as stage:
-        stage.submit(trials, options.seed, is_class := options.form == "class")
+        stage.submit(trials, options.seed, options.form)
         kills = wreak(stage, options.kills, random.Random(options.seed))
         stage.await_end()
-        facts, faults = audit(stage, kills, trials, is_class)
+        facts, faults = audit(stage, kills, trials, options.form)
     print(f"\nkills: {dict(Counter(kill.target for kill in kills))}")
     facts |= {"times `rung resume` was needed": stage.resumes}
     facts |= {"minutes": round((time.monotonic() - began) / 60, 1)}

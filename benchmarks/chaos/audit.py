@@ -4,8 +4,9 @@ import tempfile
 from collections import Counter, defaultdict
 from typing import Any
 
-from benchmarks.chaos.stage import Kill, Stage, Start
-from benchmarks.chaos.walk import CHECKPOINT_BYTES, curve
+import rung
+from benchmarks.chaos.stage import POPULATION, Kill, Stage, Start
+from benchmarks.chaos.walk import CHECKPOINT_BYTES, curves
 
 Faults = dict[str, list[Any]]
 CHECKS = (
@@ -19,13 +20,15 @@ CHECKS = (
 )
 
 
-def audit(
-    stage: Stage, kills: list[Kill], trials: int, is_class: bool
-) -> tuple[dict[str, Any], Faults]:
+def audit(stage: Stage, kills: list[Kill], size: int, form: str) -> tuple[dict[str, Any], Faults]:
     """Gives the figures, and for each check the trials or processes that fail it."""
     from mlflow import MlflowClient
 
-    mlflow, journal = MlflowClient(), stage.journal()
+    mlflow, journal = MlflowClient(), [start for start in stage.journal() if start.rank == 0]
+    search, trials = rung.open_search(stage.search_id), POPULATION if form == "pbt" else size
+    recorded = search.recorded()
+    seeds = [search.spec.config(trial.params)["seed"] for trial in recorded]
+    expected = curves(recorded, seeds, search.spec.epochs)
     experiment = mlflow.get_experiment_by_name("chaos")
     runs = mlflow.search_runs([experiment.experiment_id], run_view_type=3, max_results=50_000)
     children = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
@@ -34,6 +37,8 @@ def audit(
     reached: dict[float, int] = defaultdict(int)
     for start in journal:
         reached[start.x] = max(reached[start.x], start.epoch)
+    if form == "pbt":  # A member's `x` changes, and each must reach the end.
+        reached = {trial.params["x"]: size for trial in recorded}
 
     faults: Faults = {check: [] for check in CHECKS}
     faults["trials lost"] = [*(set(range(trials)) - set(numbers)), *(set(reached) - set(configs))]
@@ -41,12 +46,13 @@ def audit(
     faults["trials doubled"] += [number for number in numbers if number >= trials]
     faults["runs left RUNNING"] = [r.info.run_name for r in runs if r.info.status == "RUNNING"]
     for run in children:
-        for check in _failed_checks(mlflow, run, reached[float(run.data.params["x"])]):
+        curve = expected[int(run.data.tags["rung.trial"])][: reached[float(run.data.params["x"])]]
+        for check in _failed_checks(mlflow, run, curve):
             faults[check].append(run.info.run_name)
 
     lost = Counter(start.pid for start in _repeated(journal))
     excused = {pid for kill in kills for pid in kill.excused}
-    if is_class:  # It loses the epoch that it is in, and one whose checkpoint is on its way.
+    if form == "class":  # It loses the epoch that it is in, and one whose checkpoint is on its way.
         faults["processes that lost more than two epochs"] = [p for p, n in lost.items() if n > 2]
         faults["epochs trained again without a kill to excuse it"] = [*(set(lost) - excused)]
     facts = {
@@ -64,11 +70,10 @@ def _repeated(journal: list[Start]) -> list[Start]:
     return [start for index, start in enumerate(journal) if index != last[start[:2]]]
 
 
-def _failed_checks(mlflow: Any, run: Any, epochs: int) -> list[str]:
+def _failed_checks(mlflow: Any, run: Any, expected: list[float]) -> list[str]:
     import torch
 
     points = sorted((m.step, m.value) for m in mlflow.get_metric_history(run.info.run_id, "score"))
-    expected = curve(float(run.data.params["x"]), int(run.data.params["seed"]), epochs)
     state = None
     if mlflow.list_artifacts(run.info.run_id, "checkpoint"):
         with tempfile.TemporaryDirectory() as folder:
@@ -81,7 +86,7 @@ def _failed_checks(mlflow: Any, run: Any, epochs: int) -> list[str]:
             run.data.tags["rung.state"] in ("completed", "stopped")
         ),
         "curves with a step missing or repeated": (
-            [step for step, _ in points] == list(range(1, epochs + 1))
+            [step for step, _ in points] == list(range(1, len(expected) + 1))
         ),
         "curves unlike undisturbed training": [value for _, value in points] == expected,
         "checkpoints missing or not from the best epoch": (

@@ -24,6 +24,7 @@ from rung.tracking.store import QUIET
 
 NODES = ("node-1", "node-2")
 WORKERS_PER_NODE = 2
+POPULATION = 6
 PATIENCE = 600
 """Seconds without the awaited thing, after which the search counts as stuck."""
 _MODULES = {
@@ -41,6 +42,7 @@ class Start(NamedTuple):
     x: float
     epoch: int
     pid: int
+    rank: int
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,11 @@ class Stage:
         for name in ("head", *NODES):
             self._rung(name, "down").wait()
 
-    def submit(self, trials: int, seed: int, is_class: bool) -> None:
+    def submit(self, trials: int, seed: int, form: str) -> None:
         (project := self._folder / "project").mkdir()
         shutil.copy(Path(__file__).with_name("walk.py"), project)
         spec = {
-            "trainable": "walk.py:Walk" if is_class else "walk.py:walk",
+            "trainable": "walk.py:walk" if form == "generator" else "walk.py:Walk",
             "max_parked": 16,
             "method": "bayes",
             "metric": {"name": "score", "goal": "maximize"},
@@ -92,10 +94,12 @@ class Stage:
             "epochs": 27,
             "seed": seed,
             "retries": 50,  # The kills could otherwise use up a trial's allowance, as they should.
-            "resources": {"gpu": 0},
+            "resources": {"gpu": 0, "workers": 2 if form == "group" else 1},
             "env": {"CHAOS_JOURNAL": str(self._folder / "journal")},
             "parameters": {"x": {"min": 0.1, "max": 1.0}, "seconds": 1},
         }
+        if form == "pbt":
+            spec |= {"method": "pbt", "trials": POPULATION, "epochs": trials, "interval": 2}
         (project / "chaos.yaml").write_text(json.dumps(spec))
         (self._folder / "journal").touch()
         self.search_id = rung.submit(project / "chaos.yaml")

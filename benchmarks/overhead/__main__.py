@@ -1,6 +1,6 @@
 """What a trial costs when it does nothing: Rung beside the stock stack, and Rung at scale.
 
-python -m benchmarks.overhead [rate] [scale] [checkpoints]
+python -m benchmarks.overhead [rate] [scale] [checkpoints] [workers]
 """
 
 import argparse
@@ -39,8 +39,10 @@ def timed(command: list[str], **spec: object) -> Iterator[Run]:
         folder = Path(name)
         share = {"min": 0.0, "max": 1.0}
         spec["parameters"] = {"x": share, "y": share, "times": str(folder / "times")}
-        spec |= {"metric": {"name": "val_loss", "goal": "minimize"}, "concurrency": WORKERS}
-        (folder / "s.yaml").write_text(json.dumps({"epochs": EPOCHS, **spec}))
+        spec |= {"metric": {"name": "val_loss", "goal": "minimize"}}
+        (folder / "s.yaml").write_text(
+            json.dumps({"epochs": EPOCHS, "concurrency": WORKERS, **spec})
+        )
         (folder / "idle.py").write_bytes((HERE / "idle.py").read_bytes())
         env = {k: v for k, v in os.environ.items() if not k.startswith(("RUNG", "MLFLOW", "RAY"))}
         env |= {"RAY_USAGE_STATS_ENABLED": "0", "MLFLOW_DISABLE_TELEMETRY": "true"}
@@ -109,11 +111,22 @@ def checkpoints() -> None:
             print(f"early_stopping {stopping}: workers train {share:.1%} of {end - start:.0f} s")
 
 
+def workers(count: int = 64) -> None:
+    """From the command until each of that many sleeping trials is in its first epoch."""
+    spec = {"trainable": "idle.py:sleeper", "trials": count, "concurrency": count}
+    spec |= {"resources": {"cpu": 1 / 64}, "early_stopping": "none", "method": "random"}
+    with timed([*RUNG, "run", "s.yaml"], **spec, env={"WORKERS": count}) as run:
+        first = run.whole_seconds - run.seconds
+        last = first + run.spans[-1][0] - run.spans[0][0]
+        print(f"{count} workers: the first trains after {first:.1f} s, the last after {last:.1f} s")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["rate", "scale", "checkpoints"])
+    parser.add_argument("parts", nargs="*", default=["rate", "scale", "checkpoints", "workers"])
     parser.add_argument("--trials", type=int, default=200, help="for the comparison")
     arguments = parser.parse_args()
     parts = {"rate": lambda: rate(arguments.trials), "scale": scale, "checkpoints": checkpoints}
+    parts["workers"] = workers
     for part in arguments.parts:
         parts[part]()

@@ -1,5 +1,6 @@
 """Trainables that do no work, and note when they ran in the file that `config["times"]` names."""
 
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,3 +42,11 @@ class Heavy:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.weights, self.epoch = state["weights"], state["epoch"]
+
+
+def sleeper(config: dict[str, Any]) -> dict[str, float]:
+    """Waits until every worker has a trial."""
+    _note(config, time.time())
+    while len(Path(config["times"]).read_bytes().splitlines()) < int(os.environ["WORKERS"]):
+        time.sleep(1)
+    return {"val_loss": config["x"]}
