@@ -60,7 +60,7 @@ def main() -> None:
     )
     parser.add_argument("--workers", type=int, default=1024)
     parser.add_argument("--methods", nargs="+", default=["random", "bayes"])
-    parser.add_argument("--seconds", type=float, default=60, help="simulated")
+    parser.add_argument("--seconds", type=float, default=270, help="simulated")
     args = parser.parse_args()
     for method in args.methods:
         with tempfile.TemporaryDirectory() as scratch:

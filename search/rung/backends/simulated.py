@@ -58,8 +58,9 @@ class SimulatedBackend:
         self._order = count()
 
     def idle_workers(self) -> list[Worker]:
-        busy = {process.worker for process in self.processes.values()} - {None}
-        return [w for w in self.workers if w not in busy][: max(self.capacity - len(busy), 0)]
+        busy = {process.worker.name for process in self.processes.values() if process.worker}
+        room = self.capacity - len(busy)
+        return [w for w in self.workers if w.name not in busy][:room] if room > 0 else []
 
     def run(self, worker: Worker, leg: Leg) -> None:
         self.processes.setdefault(leg.id, _Process(leg, worker, self._train(leg))).worker = worker
