@@ -60,6 +60,7 @@ def test_a_search_stops_before_the_limit_and_the_next_allocation_finishes_it(nod
 
     release("batch", *nodes)
     one.run(*sbatch)
+    one.run(*sbatch)
     [status] = ask(one, "list")
     assert (status["state"], status["epochs"], status["mirror_behind"]) == ("finished", 8, 0)
     epochs = sorted(note["epoch"] for node in nodes for note in notes(node, "batch"))

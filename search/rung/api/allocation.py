@@ -31,11 +31,15 @@ def slurm(
     """Inside a Slurm allocation, starts a cluster on its nodes and runs the search there.
 
     Shortly before the time limit it raises SearchStopped. The same call in another allocation
-    carries on, or returns the search if that has finished.
+    carries on, or returns the search if that has finished and its files are no newer.
     """
     left, request = end_time() - time.time(), read_request(spec, overrides)
     deadline = time.monotonic() + left - min(MARGIN_SECONDS, left / 4)
-    vetted_program(request, None)
+    program = vetted_program(request, None)
+    edited = max(
+        f.stat().st_mtime
+        for f in [Path(str(request.file)), *program.entry_files(Path(str(program.root)))]
+    )
     given = {k: v for k, v in request.overrides.items() if k.split(".")[0] != "env"}
     home, has_ended = Home.current(), threading.Event()
 
@@ -53,7 +57,9 @@ def slurm(
 
     earlier = Search(folder) if (folder := latest()) else None
     if earlier and earlier.state() is SearchState.FINISHED:
-        return resume(earlier, address="local", progress=progress)
+        if edited < earlier.record.header().created:
+            return resume(earlier, address="local", progress=progress)
+        earlier = None
     if math.isfinite(left):
         threading.Thread(target=stop_in_time, daemon=True).start()
     try:

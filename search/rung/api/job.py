@@ -34,7 +34,6 @@ def _adopt(search_id: str) -> Search:
         draft.keep_private(private)
         _vet(Search(draft))
     if not queue.may_start(home.folder(search_id)):
-        queue.ensure_served(home)
         raise SearchQueued(f"{QUEUED}{search_id}, until there is room for it")
     return _resume(search_id)
 
@@ -105,7 +104,10 @@ def _perform(request: dict[str, Any]) -> Any:
             "a cluster needs a tracking server; set MLFLOW_TRACKING_URI, here or there"
         )
     if verb in _DRIVING:
-        search = _DRIVING[verb](request["search"], **arguments)
+        try:
+            search = _DRIVING[verb](request["search"], **arguments)
+        finally:
+            queue.ensure_served(Home.current())
         print(ENDING, end="", flush=True)
         summaries.show_ending(search)
         if outcome := search.outcome():

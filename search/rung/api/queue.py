@@ -24,7 +24,7 @@ from rung.store.folder import SearchFolder, is_recent
 from rung.store.home import UNREADABLE, Home
 from rung.store.record import SearchState
 from rung.tracking.store import QUIET, tracking_uri
-from rung.worker.memory import ROOMY, share_in_use
+from rung.worker.memory import LOW, share_in_use
 
 SEARCH_BYTES = 500_000_000
 """What a running search holds on the head."""
@@ -155,7 +155,7 @@ def _due(home: Home, waiting: list[Ticket]) -> list[str]:
                 running.append(Ticket.of(folder))
     due = admitted(running, waiting, resources.nodes())
     needs = itertools.count(SEARCH_BYTES, SEARCH_BYTES)
-    fitting = list(itertools.takewhile(lambda _: share_in_use(next(needs)) < ROOMY, due))
+    fitting = list(itertools.takewhile(lambda _: share_in_use(next(needs)) < LOW, due))
     return fitting if running else fitting or due[:1]
 
 

@@ -13,7 +13,7 @@ import threading
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,16 @@ def back_up(folder: SearchFolder) -> float:
         with folder.holding_checkpoints():
             with closing(Record(folder.record)) as record:
                 record.copy_to(staged.record)
-            files = dict(_files(folder.path))
-            changed = [name for name, facts in files.items() if before.get(name) != facts]
-            for name in changed:
-                link_file(folder.path / name, staged.path / name)
+            files, changed = {}, []
+            for name, file in _files(folder.path):
+                with suppress(FileNotFoundError):  # It was a draft or a marker.
+                    found = file.stat()
+                    if before.get(name) != (
+                        facts := [found.st_size, found.st_mtime_ns, found.st_mode]
+                    ):
+                        link_file(file.path, staged.path / name)
+                        changed.append(name)
+                    files[name] = facts
         held = time.monotonic() - began
         with closing(MirrorState(folder.mirror_state)) as state:
             state.copy_to(staged.mirror_state)
@@ -134,13 +140,12 @@ def _contents(packed: bytes | None) -> dict[str, Any]:
         return dict(json.loads(archive.read(_CONTENTS)))
 
 
-def _files(root: Path, under: str = "") -> Iterator[tuple[str, list[int]]]:
-    """Each file's name, with its size, time and mode. Links lead to what is not the search's."""
+def _files(root: Path, under: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Links are left out, since they lead to what is not the search's."""
     for entry in os.scandir(root / under):
         if not under and entry.name.startswith(_LEFT_OUT):
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _files(root, f"{under}{entry.name}/")
         elif entry.is_file(follow_symlinks=False):
-            facts = entry.stat()
-            yield under + entry.name, [facts.st_size, facts.st_mtime_ns, facts.st_mode]
+            yield under + entry.name, entry
