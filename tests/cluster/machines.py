@@ -37,6 +37,7 @@ class Machine:
             "RUNG_HOME": f"{disk}/rung",
             "COLUMNS": "200",
             "LANG": "C.UTF-8",
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             # Its CPUs are make-believe, so Ray should not start a process for each in advance.
             "RAY_enable_worker_prestart": "false",
             "RAY_prestart_worker_first_driver": "false",

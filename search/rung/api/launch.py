@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from rung.backends.tune.callbacks import Callbacks
+from rung.cluster.credentials import ray_token
 from rung.errors import InputError, SearchFailed, SearchStopped
 from rung.network import cluster_address
 from rung.results.search import Search
@@ -67,6 +68,8 @@ def launch(
     # Ray's sockets lie in here, and their paths may have only about 100 bytes.
     scratch = tempfile.mkdtemp(prefix="rung-", dir="/tmp")
     env = _DRIVER | ({} if address else _EMBEDDED) | {_OWNER: scratch}
+    if address and ray_token():  # Ray 2.59 would not offer it.
+        env["RAY_AUTH_MODE"] = os.environ.get("RAY_AUTH_MODE", "token")
     driver = _start(folder, "driver", [scratch, *filter(None, [address])], env, (lock,))
     mirror = start_mirror(folder)
     with backing_up(folder), Progress(search, show) as progress:

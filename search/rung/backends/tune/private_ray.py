@@ -1,4 +1,4 @@
-"""All of Rung's use of Ray's private parts, which is why Ray is pinned to one minor version."""
+"""All of Rung's use of Ray's private parts, which is why Ray is held to three minor versions."""
 
 import atexit
 import os
