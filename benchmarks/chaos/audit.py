@@ -42,7 +42,7 @@ def audit(stage: Stage, kills: list[Kill], size: int, form: str) -> tuple[dict[s
 
     faults: Faults = {check: [] for check in CHECKS}
     faults["trials lost"] = [*(set(range(trials)) - set(numbers)), *(set(reached) - set(configs))]
-    faults["trials doubled"] = [key for key, count in (numbers + configs).items() if count > 1]
+    faults["trials doubled"] = [key for each in (numbers, configs) for key in each if each[key] > 1]
     faults["trials doubled"] += [number for number in numbers if number >= trials]
     faults["runs left RUNNING"] = [r.info.run_name for r in runs if r.info.status == "RUNNING"]
     for run in children:
