@@ -61,6 +61,8 @@ def audit(stage: Stage, kills: list[Kill], size: int, form: str) -> tuple[dict[s
         "epochs begun again": lost.total(),
         "worker processes that trained": len({start.pid for start in journal}),
     }
+    if form == "pbt":  # Members may come to share an `x`, so the journal cannot tell them apart.
+        del facts["epochs begun again"]
     return facts, faults
 
 
