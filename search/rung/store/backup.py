@@ -64,8 +64,8 @@ def back_up(folder: SearchFolder) -> float:
         contents = {"files": files, "env": [*folder.private().env, *folder.private().lacking]}
         with zipfile.ZipFile(staged.path / ARCHIVE, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(_CONTENTS, json.dumps(contents))
-            for file in (staged.record, staged.mirror_state):
-                archive.write(file, file.name)
+            for database in (staged.record, staged.mirror_state):
+                archive.write(database, database.name)
         bucket.upload(staged.path, changed, key)
         bucket.upload(staged.path, [ARCHIVE], key)
     bucket.remove(before.keys() - files.keys(), key)

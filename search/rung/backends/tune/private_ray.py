@@ -162,7 +162,8 @@ def use_plain_actors(actor: type, address: object) -> None:
     """
     from ray.tune.execution import class_cache, tune_controller
 
-    remote, schedule = ray.remote(actor), tune_controller.TuneController._schedule_trial_task
+    remote: Any = ray.remote(actor)
+    schedule = tune_controller.TuneController._schedule_trial_task
 
     def plainly(self: Any, trial: Any, method_name: str, **options: Any) -> Any:
         if method_name == "reset":
