@@ -27,6 +27,7 @@ from rung.tracking.private_mlflow import wait_when_rate_limited
 from rung.tracking.store import ready
 
 PASS_SECONDS = 0.5
+DRIVER_SECONDS = 3
 LONGEST_WAIT = 8
 """After each failure in a row, the wait doubles up to this many seconds."""
 
@@ -57,13 +58,23 @@ def follow(search: Search, uri: str, patience: float, renderer: str | None = Non
                     print(redact(traceback.format_exc()), file=sys.stderr)
         wait = PASS_SECONDS if is_done else min(2 * wait, LONGEST_WAIT)
         if is_live:
-            is_orphaned = bool(select.select([sys.stdin], [], [], wait)[0])
+            if is_orphaned := bool(select.select([sys.stdin], [], [], wait)[0]):
+                _await_driver(search)
             continue
         if give_up is None:
             give_up, wait = time.monotonic() + patience, PASS_SECONDS
         if is_done or time.monotonic() >= give_up:
             return is_done
         time.sleep(max(min(wait, give_up - time.monotonic()), 0))
+
+
+def _await_driver(search: Search) -> None:
+    """It dies with the same parent, but may record one more epoch first."""
+    deadline = time.monotonic() + DRIVER_SECONDS
+    while search.folder.is_held() and time.monotonic() < deadline:
+        if search.record.header().state != SearchState.RUNNING:
+            return
+        time.sleep(0.05)
 
 
 if __name__ == "__main__":
