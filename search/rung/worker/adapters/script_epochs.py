@@ -116,6 +116,9 @@ class ScriptEpochs:
         saves, previous = self._saves, self._latest
         is_previous, is_own = saves.at_line()
         saver = self._stash() if is_own and not is_stale else None
+        if is_own and not (saver or is_stale):
+            saves.retract()
+            is_own = False
         if previous and is_previous and not is_stale and not has_ended:
             self._attach(previous)
         wait = QUIET_SECONDS

@@ -92,7 +92,15 @@ class Saves:
         def weights(listing: Listing) -> Listing:
             return {file: s for file, s in listing.items() if not _LOGS.search(file.name)}
 
-        return weights(self._listing()) == weights(self._taken)
+        is_open = self._race > 0 and self._is_being_written()
+        return not is_open and weights(self._listing()) == weights(self._taken)
+
+    def retract(self) -> None:
+        """The latest line's save was not whole yet, so `after_line` is to take it."""
+        self._has_save = False
+        listing = self._taken
+        newest = max((f for f in listing if not _LOGS.search(f.name)), key=lambda f: listing[f][1])
+        self._taken = {file: found for file, found in listing.items() if file != newest}
 
     def _saved_kind(self, listing: Listing, is_counted: bool = True) -> str | None:
         """The kind of the largest changed file, unless that is small beside earlier saves."""
