@@ -53,7 +53,7 @@ class Saves:
         if kind not in self._comes_first:
             is_close = previous is None or now - newest < 0.15 * (now - previous) > 0.015
             self._comes_first[kind] = is_close
-        self._has_save = self._comes_first[kind] or (had_save and now - newest < self._race)
+        self._has_save = self._comes_first[kind] or (had_save and now - newest < 5 * self._race)
         if previous is None:
             self._comes_first |= dict.fromkeys(map(self._kind, listing), True)
         elif not self._has_save:
@@ -98,9 +98,6 @@ class Saves:
     def retract(self) -> None:
         """The latest line's save was not whole yet, so `after_line` is to take it."""
         self._has_save = False
-        listing = self._taken
-        newest = max((f for f in listing if not _LOGS.search(f.name)), key=lambda f: listing[f][1])
-        self._taken = {file: found for file, found in listing.items() if file != newest}
 
     def _saved_kind(self, listing: Listing, is_counted: bool = True) -> str | None:
         """The kind of the largest changed file, unless that is small beside earlier saves."""
