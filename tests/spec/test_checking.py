@@ -47,7 +47,7 @@ def warnings(tmp_path, monkeypatch, caplog):
         ("FloatDistribution(0, 1)", "is read as text"),
         ("'{min: 1, max: 2}'", "is read as text"),
         ("{Min: 1, Max: 9}", "the constants Min, Max"),
-        ("{distribution: qnormal, mu: 0, sigma: 1, q: 2}", "distribution"),
+        ("{distribution: qnormal, mu: 0, sigma: 1, q: 2}", "the constants distribution"),
         ("{type: uniform, from: 0, to: 1}", "the constants type"),
         ("{min:1e-4, max:0.1}", "a space after each colon"),
         ("{0.1, 0.01}", "names without values"),

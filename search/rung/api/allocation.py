@@ -40,7 +40,7 @@ def slurm(
         f.stat().st_mtime
         for f in [Path(str(request.file)), *program.entry_files(Path(str(program.root)))]
     )
-    given = {k: v for k, v in request.overrides.items() if k.split(".")[0] != "env"}
+    given = request.recorded_overrides()
     home, has_ended = Home.current(), threading.Event()
 
     def latest() -> SearchFolder | None:

@@ -28,6 +28,10 @@ class Request:
     """A trainable that is in no file, as one from a notebook's cell."""
     source: SpecFile | None = None
 
+    def recorded_overrides(self) -> dict[str, Any]:
+        """Without those of `env`, which may be secrets."""
+        return {k: v for k, v in self.overrides.items() if k.split(".")[0] != "env"}
+
 
 def read_request(source: SpecSource, overrides: Overrides) -> Request:
     changes = anchored(overrides)

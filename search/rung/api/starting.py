@@ -93,7 +93,7 @@ def _record(
 ) -> None:
     header = Header(search_id, "search", time.time(), request.spec.model_dump(), [vars(program)])
     header.spec_file = str(request.file) if request.file and program.root else None
-    header.overrides = {k: v for k, v in request.overrides.items() if k.split(".")[0] != "env"}
+    header.overrides = request.recorded_overrides()
     for stored in (header.spec, header.overrides) if request.spec.learn_from else ():
         if "learn_from" in stored:  # A storage's URL may hold a password.
             stored["learn_from"] = re.sub(r"(?<=://).*@|\?[^#]*", "", stored["learn_from"])

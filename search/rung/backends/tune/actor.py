@@ -1,7 +1,7 @@
 """A worker as Ray Tune sees it. It holds resources and runs no user code, nor even forks it.
 
-It has the methods that Tune calls on a `Trainable`, but is none: importing Tune would take most of
-a worker's time to start, and half of its memory.
+It has the methods that Tune calls on a `Trainable`, but is none: importing Tune would slow the
+start of every worker.
 """
 
 import os
